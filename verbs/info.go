@@ -1,0 +1,106 @@
+package verbs
+
+import (
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"madfs/verbs/mad"
+)
+
+// Info describes a port at one moment.
+type Info struct {
+	// Device and Port name the port, and never change.
+	Device string
+	Port   mad.PortNum
+
+	// Unusable is why nothing can be sent, such as a missing permission or a device
+	// that has gone; nil if the port works. The other fields hold what is known.
+	Unusable error
+	// NoSMP and NoGMP are why QP0 or QP1 cannot be used; nil if it can.
+	NoSMP, NoGMP error
+	// Ethernet marks a RoCE port: it has no LID, and its peers are named by GID.
+	Ethernet bool
+	// NeedsGRH is set if every GMP must carry a global routing header.
+	NeedsGRH bool
+
+	NodeType    mad.NodeType
+	NodeGUID    mad.GUID
+	PortGUID    mad.GUID
+	Description string
+	GID         mad.GID // the source GID used by default
+
+	State     mad.PortState
+	PhysState mad.PhysState
+	Rate      string // such as "4xHDR"; empty if unknown
+	LID       mad.LID
+	LMC       uint8
+	SMLID     mad.LID
+	SMSL      mad.SL
+	PKeys     []mad.PKey // the P_Key table, by slot; trailing empty slots may be left out
+}
+
+// PKeySlot finds pkey in the port's table, or else the same partition with the
+// other membership. For 0 it finds the key that reaches the SA: the default
+// partition, or failing that the first one in the table.
+func (i *Info) PKeySlot(pkey mad.PKey) (slot int, ok bool) {
+	want := pkey
+	if pkey == 0 {
+		want = mad.DefaultPKey
+	}
+	slot = slices.Index(i.PKeys, want)
+	if slot < 0 && want.Partition() != 0 {
+		slot = slices.IndexFunc(i.PKeys, func(p mad.PKey) bool { return p.Partition() == want.Partition() })
+	}
+	if slot < 0 && pkey == 0 {
+		slot = slices.IndexFunc(i.PKeys, func(p mad.PKey) bool { return p.Partition() != 0 })
+	}
+	return slot, slot >= 0
+}
+
+// InfoMaxAge is how long a change of LID, SM or P_Keys may go unseen.
+const InfoMaxAge = 250 * time.Millisecond
+
+// InfoCache makes [Port.Info] cheap for a provider that must ask its device.
+type InfoCache struct {
+	// Read asks the device. Calls to it never overlap.
+	Read func() *Info
+
+	reading sync.Mutex
+	latest  atomic.Pointer[datedInfo]
+}
+
+type datedInfo struct {
+	info *Info
+	read time.Time
+}
+
+// Get returns a snapshot no older than [InfoMaxAge].
+func (c *InfoCache) Get() *Info {
+	if info := c.fresh(); info != nil {
+		return info
+	}
+	c.reading.Lock()
+	defer c.reading.Unlock()
+	info := c.fresh()
+	if info == nil {
+		info = c.Read()
+		c.latest.Store(&datedInfo{info, time.Now()})
+	}
+	return info
+}
+
+// Forget makes the next Get ask the device.
+func (c *InfoCache) Forget() {
+	c.reading.Lock()
+	defer c.reading.Unlock()
+	c.latest.Store(nil)
+}
+
+func (c *InfoCache) fresh() *Info {
+	if latest := c.latest.Load(); latest != nil && time.Since(latest.read) < InfoMaxAge {
+		return latest.info
+	}
+	return nil
+}

@@ -1,0 +1,159 @@
+// Package verbs states what the MAD core needs of a device.
+//
+// A [Provider] lists ports. A [Port] takes batches of sends and yields batches of
+// completions. Providers differ in how much of a MAD layer lies beneath them, so
+// each states what it does itself, and the core does the rest, never both:
+//
+//   - [Traits] says who times an attempt, who answers unowned requests, and how
+//     long a message may be.
+//   - A port that also implements [QueuePairs] leaves queue pair states, receive
+//     posting and local SMPs to the core.
+//
+// Providers carry whole messages; there is no RMPP engine above them. Retries,
+// deadlines, cancellation, matching and windows are the core's on every provider.
+package verbs
+
+import (
+	"errors"
+	"time"
+
+	"madfs/verbs/mad"
+)
+
+// Queue depths, for each queue pair. The core never has more than this posted.
+const (
+	SendDepth = 256
+	RecvDepth = 512
+)
+
+// Errors that providers return or wrap.
+var (
+	ErrClosed      = errors.New("port closed")
+	ErrDeviceGone  = errors.New("device gone")
+	ErrMethodInUse = errors.New("method already has an owner")
+	// ErrStillHeld refuses a repost because the provider has not yet ended the
+	// earlier attempt with that TID. See [Traits.TimesAttempts].
+	ErrStillHeld = errors.New("the earlier attempt is still outstanding")
+)
+
+// Provider is a source of ports. Its methods are safe for concurrent use.
+type Provider interface {
+	// Ports returns the ports present now, ordered by device and number. A port
+	// keeps its identity for the provider's life: after its device has gone and
+	// come back, the same Port is listed again.
+	Ports() []Port
+	// Close closes every port that was ever listed.
+	Close() error
+}
+
+// Port is QP0 and QP1 of one physical port. One goroutine calls Poll; calls to
+// PostSend, Listen and Unlisten never overlap each other; all else may be concurrent.
+type Port interface {
+	// Traits never changes.
+	Traits() Traits
+
+	// Info returns a snapshot, which nobody may change. It is called for every
+	// request, so it must be cheap; it may lag the device by [InfoMaxAge].
+	Info() *Info
+
+	// PostSend posts the sends in order, and returns how many it posted. If that is
+	// not all, err is why the next was refused; those after it were not tried. It
+	// never waits for Poll or for the fabric, and keeps no reference to the batch.
+	//
+	// On a port with [QueuePairs] each posted send later yields one [Sent]
+	// completion. On any other, being posted is the send's completion.
+	PostSend(batch []Send) (posted int, err error)
+
+	// Poll waits for completions and stores at least one in out. Their MADs belong
+	// to the provider again at the next call; until then the caller may change them.
+	// The only error is [ErrClosed]: trouble with the device is a [Stopped] completion.
+	Poll(out []Completion) (int, error)
+
+	// Listen asks for the unsolicited MADs that match, from now until Unlisten, and
+	// across a stop and restart. The core never passes overlapping filters. If
+	// another process owns a method, the error wraps [ErrMethodInUse].
+	Listen(Filter) error
+
+	// Unlisten undoes the Listen that had an equal filter.
+	Unlisten(Filter)
+
+	// Close makes Poll and PostSend return [ErrClosed]. It may be called twice.
+	Close() error
+}
+
+// Traits says what a provider does itself.
+type Traits struct {
+	// TimesAttempts: the provider holds each send that has a Timeout until its
+	// response or an [Expired] completion, and refuses that TID meanwhile. The
+	// core's timer is then only a watchdog.
+	TimesAttempts bool
+	// AnswersUnowned: a Get or Set that no filter matches is answered
+	// "unsupported" below the core.
+	AnswersUnowned bool
+	// Segments: messages up to [mad.MaxMessage] travel whole, in both directions.
+	// Without it, a table that fills its one packet may have been cut short.
+	Segments bool
+}
+
+// Send is one message to post.
+type Send struct {
+	// ID comes back in the [Sent] completion.
+	ID SendID
+	// MAD is [mad.Size] bytes, unless it is RMPP-active: then its length is exact.
+	// The provider may put what it likes in the high half of a request's TID.
+	MAD mad.MAD
+	To  mad.Address
+	// Timeout is how long this attempt waits for its response; 0 if it expects none.
+	Timeout time.Duration
+	// Retries is for resending the segments of an RMPP-active MAD, and otherwise 0.
+	Retries int
+}
+
+// SendID tells posted sends apart.
+type SendID uint32
+
+// Filter selects unsolicited MADs.
+type Filter struct {
+	Class   mad.Class
+	Version mad.Version
+	OUI     mad.OUI // for classes that have one
+	Methods mad.MethodMask
+}
+
+// Matches reports whether the filter selects m, which must be whole.
+func (f Filter) Matches(m mad.MAD) bool {
+	return f.Class == m.Class() && f.Version == m.Version() && f.OUI == m.OUI() && f.Methods.Has(m.Method())
+}
+
+// CompletionKind says what a [Completion] reports.
+type CompletionKind uint8
+
+// The kinds of completion, with the fields that each sets.
+const (
+	// Received: a message arrived (QP, From, MAD). It comes from the fabric and may
+	// be short or malformed. With [QueuePairs] it uses up one posted receive.
+	Received CompletionKind = iota + 1
+	// Sent: a send left, or with Err did not (QP, ID, Err). An error moves the
+	// queue pair to [QPSendError]. Only with [QueuePairs].
+	Sent
+	// Flushed: a send was behind a failed one, and did not leave (QP, ID).
+	// Only with [QueuePairs].
+	Flushed
+	// Expired: an attempt will get no response (MAD, at least its common header).
+	Expired
+	// Stopped: the device went or a receive failed (Err). Nothing posted before it
+	// completes, and PostSend fails until [Restarted].
+	Stopped
+	// Restarted: the port can be used again. Its queue pairs are in [QPReset].
+	Restarted
+)
+
+// Completion is one event on a port.
+type Completion struct {
+	Kind CompletionKind
+	QP   mad.QPN
+	ID   SendID
+	From mad.Address
+	MAD  mad.MAD
+	Err  error
+}
