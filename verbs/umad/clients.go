@@ -1,0 +1,143 @@
+package umad
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"golang.org/x/sys/unix"
+
+	"madfs/verbs"
+	"madfs/verbs/mad"
+)
+
+// clients are the registrations that all of a port's senders share.
+type clients struct {
+	smp, gmp agent
+	// rmpp sends the requests whose responses may span several packets. The kernel
+	// lets it send no other class.
+	rmpp agent
+	// noSMP and noGMP are why the agents above are missing.
+	noSMP, noGMP error
+}
+
+var (
+	errRoCEHasNoQP0 = errors.New("a RoCE port has no QP0, so it cannot carry SMPs")
+	errNoQP0        = errors.New("this port has no QP0, so it cannot carry SMPs: it is a virtual function, " +
+		"or an XDR adapter that needs `rdma dev add NAME type SMI parent DEVICE`")
+	errNoQP1    = errors.New("this port has no QP1, so it carries only SMPs")
+	errOmniPath = errors.New("this is an Omni-Path port, whose MADs are not InfiniBand's; use the opa-fastfabric tools")
+)
+
+// of returns the client on a queue pair, or why there is none.
+func (c *clients) of(qp mad.QPN) (agent, error) {
+	if qp == mad.QP0 {
+		return c.smp, c.noSMP
+	}
+	return c.gmp, c.noGMP
+}
+
+// sender returns the client for a single packet.
+func (c *clients) sender(m mad.MAD) (agent, error) {
+	if m.Class().HasRMPP() && !m.IsResponse() {
+		return c.rmpp, c.noGMP
+	}
+	return c.of(m.Class().QP())
+}
+
+// openClients registers the clients that are missing, and fails if that leaves
+// none. The port's lock is held.
+func (p *port) openClients() error {
+	nodes := p.host.nodes()
+	at := slices.IndexFunc(nodes, func(n node) bool { return n.port == p.name })
+	if at < 0 {
+		return verbs.ErrDeviceGone
+	}
+	if p.host.isOmniPath(p.name.device) {
+		return errOmniPath
+	}
+	c, own := &p.clients, nodes[at]
+	ethernet := p.host.isEthernet(p.name)
+	if c.gmp.channel == nil {
+		c.noGMP = p.openGMP(own)
+		if c.noGMP != nil && !errors.Is(c.noGMP, errNoQP1) {
+			return c.noGMP
+		}
+	}
+	if ethernet {
+		c.noSMP = errRoCEHasNoQP0
+		return c.noGMP
+	}
+	if c.smp.channel == nil {
+		c.noSMP = p.openSMP(own)
+	}
+	if errors.Is(c.noSMP, errNoQP0) || errors.Is(c.noGMP, errNoQP1) {
+		for _, n := range p.twins(nodes) {
+			if errors.Is(c.noSMP, errNoQP0) {
+				c.noSMP = p.openSMP(n)
+			}
+			if errors.Is(c.noGMP, errNoQP1) {
+				c.noGMP = p.openGMP(n)
+			}
+		}
+	}
+	if c.noSMP != nil && c.noGMP != nil {
+		return c.noSMP
+	}
+	return nil
+}
+
+func (p *port) openGMP(n node) error {
+	gmp, err := p.openAgent(n, registration{qp: mad.QP1})
+	if errors.Is(err, unix.EPROTONOSUPPORT) {
+		return errNoQP1
+	} else if err != nil {
+		return err
+	}
+	id, err := gmp.channel.register(registration{qp: mad.QP1, rmpp: true})
+	if err != nil {
+		p.closeChannel(gmp.channel)
+		return fmt.Errorf("register for RMPP on %s: %w", n.file, err)
+	}
+	p.clients.gmp, p.clients.rmpp = gmp, agent{gmp.channel, id}
+	return nil
+}
+
+func (p *port) openSMP(n node) error {
+	if p.host.smDisabled(n.port) {
+		return errNoQP0
+	}
+	var err error
+	smp := agent{channel: p.clients.gmp.channel}
+	if smp.channel != nil && smp.channel.node == n {
+		smp.id, err = smp.channel.register(registration{qp: mad.QP0})
+	} else {
+		smp, err = p.openAgent(n, registration{qp: mad.QP0})
+	}
+	if errors.Is(err, unix.EPROTONOSUPPORT) {
+		return errNoQP0
+	} else if err != nil {
+		return fmt.Errorf("QP0 is refused: %w", err)
+	}
+	p.clients.smp = smp
+	return nil
+}
+
+// twins returns the ports of other devices that have this port's GUID. A
+// multi-plane (XDR) adapter has QP1 on one device, and QP0 on another with a port
+// for each plane. The one with this port's number comes first, so that a directed
+// route starts with the number that the user sees.
+func (p *port) twins(nodes []node) []node {
+	guid := p.host.portGUID(p.name)
+	var sameNumber, others []node
+	for _, n := range nodes {
+		switch {
+		case guid == 0 || n.port.device == p.name.device || p.host.isEthernet(n.port) || p.host.portGUID(n.port) != guid:
+		case n.port.number == p.name.number:
+			sameNumber = append(sameNumber, n)
+		default:
+			others = append(others, n)
+		}
+	}
+	return append(sameNumber, others...)
+}

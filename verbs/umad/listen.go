@@ -1,0 +1,158 @@
+package umad
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"madfs/verbs"
+	"madfs/verbs/mad"
+)
+
+// What the core wants and what is registered differ at times. A registration
+// outlives Unlisten while an RMPP reply needs it, and is missing while the device
+// is away or after another process took the method meanwhile. syncListeners
+// brings the two together; a request that arrives unwanted is refused as the
+// kernel would have.
+
+// maxVersion is the highest class version that the kernel registers.
+const maxVersion mad.Version = 0x82
+
+func (p *port) Listen(f verbs.Filter) error {
+	if err := checkFilter(f); err != nil {
+		return err
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	switch p.state {
+	case unopened, closed:
+		return p.trouble
+	case running:
+		if err := p.registerMissing(f); err != nil {
+			return err
+		}
+	}
+	p.wanted = append(p.wanted, f)
+	return nil
+}
+
+func (p *port) Unlisten(f verbs.Filter) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.wanted = slices.DeleteFunc(p.wanted, func(w verbs.Filter) bool { return w == f })
+	p.syncListeners()
+}
+
+// checkFilter rules out each cause of EINVAL but a clash.
+func checkFilter(f verbs.Filter) error {
+	switch {
+	case !f.Class.Valid():
+		return fmt.Errorf("the kernel cannot listen in class %v", f.Class)
+	case f.Version > maxVersion:
+		return fmt.Errorf("the kernel cannot listen for class versions above %d", maxVersion)
+	case f.Class.HasOUI() && (f.OUI == 0 || f.OUI > 0xffffff):
+		return fmt.Errorf("class %v needs an OUI from 0x000001 to 0xffffff", f.Class)
+	}
+	return nil
+}
+
+// syncListeners closes the listeners that hold methods needlessly, and registers
+// what is missing. The lock is held.
+func (p *port) syncListeners() {
+	if p.state != running {
+		return
+	}
+	for _, c := range p.channels {
+		if c.filter.Class != 0 && c.transfers == 0 && !isEmpty(without(c.filter, p.wanted...)) {
+			p.closeChannel(c)
+		}
+	}
+	var refused error
+	for _, f := range p.wanted {
+		refused = errors.Join(refused, p.registerMissing(f))
+	}
+	if p.relisten != nil {
+		p.relisten.Stop()
+	} else if refused != nil {
+		slog.Warn("cannot listen again yet", "port", p.name, "reason", refused)
+	}
+	p.relisten = nil
+	if refused != nil {
+		p.relisten = time.AfterFunc(probeInterval, func() {
+			p.mu.Lock()
+			defer p.mu.Unlock()
+			p.syncListeners()
+		})
+	}
+}
+
+// registerMissing registers those methods of f that no channel has. The lock is held.
+func (p *port) registerMissing(f verbs.Filter) error {
+	for _, c := range p.channels {
+		f = without(f, c.filter)
+	}
+	if isEmpty(f) {
+		return nil
+	}
+	_, err := p.openListener(f)
+	return err
+}
+
+// openListener registers f, as the only agent of a new channel. The lock is held.
+func (p *port) openListener(f verbs.Filter) (agent, error) {
+	client, err := p.clients.of(f.Class.QP())
+	if err != nil {
+		return agent{}, err
+	}
+	listener, err := p.openAgent(client.channel.node, registration{
+		qp: f.Class.QP(), class: f.Class, version: f.Version, oui: f.OUI, methods: f.Methods, rmpp: f.Class.HasRMPP(),
+	})
+	switch {
+	case errors.Is(err, unix.EINVAL):
+		return agent{}, fmt.Errorf("%w: the kernel or another process listens for %v in class %v", verbs.ErrMethodInUse, f.Methods, f.Class)
+	case errors.Is(err, unix.ENOMEM) && f.Class.HasOUI():
+		return agent{}, fmt.Errorf("class %v has listeners for eight OUIs on this port, which is the kernel's limit", f.Class)
+	case err != nil:
+		return agent{}, err
+	}
+	listener.channel.filter = f
+	return listener, nil
+}
+
+// wants reports whether the core listens for the request m. The lock is held.
+func (p *port) wants(m mad.MAD) bool {
+	return m.Whole() && slices.ContainsFunc(p.wanted, func(f verbs.Filter) bool { return f.Matches(m) })
+}
+
+// refuse answers an unwanted Get or Set with "unsupported". The lock is held.
+func (p *port) refuse(h Header, request mad.MAD) {
+	client, err := p.clients.of(request.Class().QP())
+	if method := request.Method(); err != nil || method != mad.MethodGet && method != mad.MethodSet {
+		return
+	}
+	h.Agent = uint32(client.id)
+	frame := appendPacket(nil, &h, request[:min(len(request), mad.Size)])
+	response := mad.MAD(frame[HeaderSize:])
+	response.MakeResponse(mad.StatusUnsupportedAttribute)
+	if response.Class().HasRMPP() {
+		response.SetRMPPActive(false)
+	}
+	_, _ = client.channel.write(frame, len(frame)) // if this fails, the peer times out
+}
+
+// without returns f less the methods that the others select.
+func without(f verbs.Filter, others ...verbs.Filter) verbs.Filter {
+	for _, other := range others {
+		if other.Class == f.Class && other.Version == f.Version && other.OUI == f.OUI {
+			f.Methods[0] &^= other.Methods[0]
+			f.Methods[1] &^= other.Methods[1]
+		}
+	}
+	return f
+}
+
+func isEmpty(f verbs.Filter) bool { return f.Methods == mad.MethodMask{} }

@@ -1,0 +1,199 @@
+package umad
+
+import (
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"madfs/verbs"
+)
+
+// probeInterval is how often a lost device is looked for.
+const probeInterval = 500 * time.Millisecond
+
+// state is drawn in the package comment.
+type state uint8
+
+const (
+	unopened state = iota
+	running
+	failed
+	stopped
+	closed
+)
+
+type port struct {
+	host  *host
+	name  portName
+	epoll *epollSet
+
+	// monitor's locks are taken before mu, never under it.
+	monitor monitor
+
+	// batch belongs to PostSend.
+	batch batch
+
+	// polling is held while the channels are read: by Poll, and in the end by Close.
+	polling sync.Mutex
+	reader  *reader
+
+	closing sync.Once
+
+	mu        sync.Mutex
+	state     state
+	trouble   error              // why the state is not running
+	channels  map[int32]*channel // by descriptor
+	clients   clients
+	held      heldRequests
+	transfers map[transferKey]*transfer
+	wanted    []verbs.Filter // what the core listens for
+	relisten  *time.Timer    // set while something wanted is not registered
+}
+
+var _ verbs.Port = (*port)(nil)
+
+func newPort(h *host, name portName) (*port, error) {
+	epoll, err := newEpollSet()
+	if err != nil {
+		return nil, err
+	}
+	p := &port{
+		host: h, name: name, epoll: epoll,
+		channels:  make(map[int32]*channel),
+		transfers: make(map[transferKey]*transfer),
+	}
+	p.monitor.init(p)
+	p.reader = newReader(p)
+	p.start()
+	return p, nil
+}
+
+func (p *port) Traits() verbs.Traits {
+	return verbs.Traits{TimesAttempts: true, AnswersUnowned: true, Segments: true}
+}
+
+func (p *port) Info() *verbs.Info { return p.monitor.info() }
+
+// start tries to make an unopened or stopped port run. The lock is held.
+func (p *port) start() {
+	p.trouble = p.openClients()
+	if p.trouble == nil {
+		p.state = running
+		p.syncListeners()
+	} else if p.state == stopped {
+		p.trouble = gone(p.trouble)
+	}
+}
+
+// fail has Poll stop the port, unless c, where the error showed, has been closed.
+func (p *port) fail(c *channel, err error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.state == running && p.isOpen(c) {
+		p.state, p.trouble = failed, err
+		p.epoll.interrupt()
+	}
+}
+
+// release gives back all that the kernel holds for the port. The lock is held.
+func (p *port) release() {
+	for _, t := range p.transfers {
+		t.giveUp.Stop()
+	}
+	clear(p.transfers)
+	for _, c := range p.channels {
+		p.closeChannel(c)
+	}
+	if p.relisten != nil {
+		p.relisten.Stop()
+	}
+	p.clients, p.held, p.relisten = clients{}, heldRequests{}, nil
+}
+
+// devicesChanged tells the port that some device has come or gone: maybe its own,
+// or the other half of an XDR adapter.
+func (p *port) devicesChanged() {
+	p.mu.Lock()
+	switch p.state {
+	case running:
+		_ = p.openClients() // Poll hears from the kernel if the device has gone
+	case stopped:
+		p.epoll.interrupt()
+	}
+	p.mu.Unlock()
+	p.monitor.forget()
+}
+
+// Poll also runs the port's life cycle, so that Stopped and Restarted come in
+// order with what was received.
+func (p *port) Poll(out []verbs.Completion) (int, error) {
+	p.polling.Lock()
+	defer p.polling.Unlock()
+	for {
+		if n := p.reader.await(out); n > 0 {
+			return n, nil
+		}
+		event, err := p.advance()
+		if err != nil {
+			return 0, err
+		}
+		if event.Kind != 0 {
+			p.monitor.forget()
+			out[0] = event
+			return 1, nil
+		}
+	}
+}
+
+// advance acts on an interruption of Poll, or on the time to probe.
+func (p *port) advance() (event verbs.Completion, err error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	switch p.state {
+	case closed:
+		return event, verbs.ErrClosed
+	case failed:
+		p.release()
+		p.state = stopped
+		event = verbs.Completion{Kind: verbs.Stopped, Err: p.trouble}
+	case stopped:
+		if p.start(); p.state == running {
+			event.Kind = verbs.Restarted
+		}
+	}
+	var nextProbe time.Time
+	if p.state == stopped {
+		nextProbe = time.Now().Add(probeInterval)
+	}
+	p.epoll.setDeadline(nextProbe)
+	return event, nil
+}
+
+// Close first lets RMPP messages that were reported as sent reach their peers.
+func (p *port) Close() (err error) {
+	p.closing.Do(func() {
+		p.mu.Lock()
+		p.state, p.trouble, p.wanted = closed, verbs.ErrClosed, nil
+		p.epoll.interrupt()
+		p.mu.Unlock()
+
+		p.polling.Lock()
+		defer p.polling.Unlock()
+		p.finishTransfers()
+		p.mu.Lock()
+		p.release()
+		p.mu.Unlock()
+		p.monitor.stop()
+		err = p.epoll.close()
+	})
+	return err
+}
+
+// gone makes an error wrap [verbs.ErrDeviceGone].
+func gone(err error) error {
+	if errors.Is(err, verbs.ErrDeviceGone) {
+		return err
+	}
+	return fmt.Errorf("%w: %w", verbs.ErrDeviceGone, err)
+}

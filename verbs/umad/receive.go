@@ -1,0 +1,210 @@
+package umad
+
+import (
+	"errors"
+	"fmt"
+
+	"golang.org/x/sys/unix"
+
+	"madfs/verbs"
+	"madfs/verbs/mad"
+)
+
+// readBatch is the most records that one call to Poll takes.
+const readBatch = 128
+
+var errTooLong = fmt.Errorf("the response is over the limit of %d MiB", mad.MaxMessage>>20)
+
+// reader turns the records of a port's channels into completions.
+type reader struct {
+	port   *port
+	poll   func(uintptr) bool // made once, so that waiting allocates nothing
+	buf    []byte
+	events [16]unix.EpollEvent
+	ready  []*channel
+
+	// The pass under way:
+	out   []verbs.Completion
+	count int    // completions stored in out
+	free  []byte // the rest of buf
+	err   error  // from a read that showed the device to be unusable
+}
+
+func newReader(p *port) *reader {
+	r := &reader{port: p}
+	r.poll = func(uintptr) bool { return r.readChannels() }
+	return r
+}
+
+// await stores some completions in out, or none if it was interrupted.
+func (r *reader) await(out []verbs.Completion) int {
+	r.out, r.count = out[:min(len(out), readBatch)], 0
+	for r.count == 0 && r.port.epoll.await(r.poll) {
+		if r.err != nil {
+			break
+		}
+	}
+	r.out, r.err = nil, nil
+	return r.count
+}
+
+// readChannels reads once from each channel that may have records, sharing the
+// room between them so that a flood on one starves no other. It reports whether
+// there was anything to read, even if that made no completion.
+func (r *reader) readChannels() (progress bool) {
+	r.findReady()
+	if r.buf == nil && len(r.ready) > 0 {
+		r.buf = make([]byte, readBatch*frameSize)
+	}
+	r.count, r.free = 0, r.buf
+	for i, c := range r.ready {
+		room := min(len(r.out)-r.count, len(r.free)/frameSize)
+		if room == 0 {
+			break
+		}
+		err := r.readChannel(c, max(1, room/(len(r.ready)-i)))
+		if errors.Is(err, unix.EAGAIN) {
+			continue
+		}
+		progress = true
+		if err != nil {
+			r.readFailed(c, err)
+		}
+	}
+	return progress
+}
+
+func (r *reader) findReady() {
+	p := r.port
+	r.ready = r.ready[:0]
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if len(p.channels) == 1 {
+		// Reading the clients' channel costs no more than asking whether to.
+		client, err := p.clients.of(mad.QP1)
+		if err != nil {
+			client = p.clients.smp
+		}
+		r.ready = append(r.ready, client.channel)
+		return
+	}
+	p.mu.Unlock() // the kernel may keep us waiting for a write in progress
+	events := p.epoll.ready(r.events[:min(len(r.events), len(r.out))])
+	p.mu.Lock()
+	for _, event := range events {
+		if c := p.channels[event.Fd]; c != nil {
+			r.ready = append(r.ready, c)
+		}
+	}
+}
+
+// readFailed stops the port. Whatever the cause, new descriptors are the cure.
+func (r *reader) readFailed(c *channel, err error) {
+	p := r.port
+	p.mu.Lock()
+	open := p.isOpen(c)
+	p.mu.Unlock()
+	if !open {
+		return
+	}
+	r.err = verbs.ErrDeviceGone
+	if !errors.Is(err, unix.EIO) {
+		r.err = fmt.Errorf("read from %s: %w", c.node.file, err)
+	}
+	p.fail(c, r.err)
+}
+
+// readChannel takes up to limit records.
+func (r *reader) readChannel(c *channel, limit int) error {
+	n, err := c.read(r.free[:limit*frameSize], frameSize)
+	if errors.Is(err, unix.ENOSPC) {
+		return r.readMessage(c, int(ParseHeader(r.free).Length))
+	} else if err != nil {
+		return err
+	}
+	records := r.free[:n]
+	r.free = r.free[(n+frameSize-1)/frameSize*frameSize:]
+	r.deliver(c, records, frameSize, nil)
+	return nil
+}
+
+// readMessage takes a record of several packets, whose size a failed read gave.
+func (r *reader) readMessage(c *channel, size int) error {
+	if size <= HeaderSize+mad.MaxMessage {
+		record := make([]byte, size)
+		n, err := c.read(record, size)
+		r.deliver(c, record[:n], size, nil)
+		return err
+	}
+	// Only a whole read gets it off the queue. Keep it out of the heap, so that the
+	// memory goes back at once.
+	record, err := unix.Mmap(-1, 0, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS|unix.MAP_NORESERVE)
+	if err != nil {
+		return err
+	}
+	if _, err = c.read(record, size); err == nil {
+		first := r.free[:copy(r.free[:frameSize], record)]
+		r.free = r.free[frameSize:]
+		r.deliver(c, first, frameSize, errTooLong)
+	}
+	return errors.Join(err, unix.Munmap(record))
+}
+
+// deliver makes completions of records that lie stride bytes apart. If discard is
+// set they are not to be received, and end their attempts for that reason.
+func (r *reader) deliver(c *channel, records []byte, stride int, discard error) {
+	p := r.port
+	info := p.Info()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for ; len(records) >= HeaderSize+mad.HeaderSize; records = records[min(len(records), stride):] {
+		end := min(len(records), stride)
+		h, m := ParseHeader(records), mad.MAD(records[HeaderSize:end:end])
+		kind := verbs.Received
+		switch {
+		case h.Status != 0 || m.IsResponse():
+			if kind = p.settle(c, &h, m); kind == 0 {
+				continue
+			}
+			if discard != nil {
+				kind = verbs.Expired
+			}
+		case discard != nil:
+			continue
+		case !p.wants(m):
+			p.refuse(h, m)
+			continue
+		}
+		done := &r.out[r.count]
+		*done = verbs.Completion{Kind: kind, QP: m.Class().QP(), From: h.Address, MAD: m, Err: discard}
+		if int(h.PKeySlot) < len(info.PKeys) {
+			done.From.PKey = info.PKeys[h.PKeySlot]
+		}
+		if done.From.PKey == 0 && kind == verbs.Received && done.QP == mad.QP1 {
+			p.mu.Unlock()
+			done.From.PKey = p.monitor.pkeyInSlot(h.PKeySlot)
+			p.mu.Lock()
+		}
+		r.count++
+	}
+}
+
+// settle accounts for a response or a timeout record. It returns the kind of
+// completion that the core is owed, or 0 for none. The lock is held.
+func (p *port) settle(c *channel, h *Header, m mad.MAD) verbs.CompletionKind {
+	t := p.transferEndedBy(c, h, m)
+	if t != nil {
+		p.endTransfer(t)
+	}
+	expired := h.Status != 0
+	if expired && m.IsResponse() || t != nil && t.oneWay {
+		return 0 // nobody waits for it, and a reply's TID is the peer's
+	}
+	if t == nil {
+		p.held.end(m)
+	}
+	if expired {
+		return verbs.Expired
+	}
+	return verbs.Received
+}
