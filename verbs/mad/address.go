@@ -41,7 +41,7 @@ func MakeGID(prefix uint64, guid GUID) GID {
 func ParseGID(text string) (GID, error) {
 	addr, err := netip.ParseAddr(text)
 	if err != nil || !addr.Is6() || addr.Zone() != "" {
-		return GID{}, fmt.Errorf("%q is not a GID; write it as an IPv6 address, such as fe80::2:c903:1:2", text)
+		return GID{}, fmt.Errorf("%s is not a GID; write it as an IPv6 address, such as fe80::2:c903:1:2", quote(text))
 	}
 	return addr.As16(), nil
 }

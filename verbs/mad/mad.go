@@ -219,6 +219,9 @@ func (m MAD) SetRecordSize(size int) {
 // Payload returns what m holds of its attribute data. It shares m's memory.
 func (m MAD) Payload() []byte {
 	class := m.Class()
+	if class == ClassCongestion && len(m) > offsetCongestionLog && m.Attr() == congestionLog {
+		return m[offsetCongestionLog:]
+	}
 	payload := m[min(len(m), class.PayloadOffset()):]
 	if class.IsSMP() {
 		return payload[:min(len(payload), class.PayloadSize())]
