@@ -1,0 +1,184 @@
+package madstack
+
+import (
+	"cmp"
+	"fmt"
+	"time"
+
+	"madfs/verbs/mad"
+)
+
+// AgentConfig describes an agent.
+type AgentConfig struct {
+	// ReadOnly lets only Get and GetTable in known classes leave the port.
+	ReadOnly bool
+	// OnRequest is the handler for what [Agent.Listen] asks for. request is valid
+	// until it returns. To answer, send a response with the same TID to from.
+	OnRequest func(request mad.MAD, from mad.Address)
+}
+
+// Agent is one user of a port. It has its own fair share of the windows.
+type Agent struct {
+	port      *Port
+	readOnly  bool
+	onRequest func(mad.MAD, mad.Address)
+
+	// Guarded by port.mu.
+	closed bool
+	lanes  [laneCount]agentLane
+	counts Counts
+}
+
+// Send is one MAD to send. It belongs to the port, its MAD included, from
+// [Agent.Send] until its handler is called, and may then be used again.
+type Send struct {
+	// MAD is padded with zeros to a packet. Past a packet it must be RMPP-active.
+	// A request gets a TID of the port's on the wire, and its response comes back
+	// with the TID given here. A response is sent untouched.
+	MAD mad.MAD
+	// Handler is called exactly once. It may be nil.
+	Handler Handler
+	// Timeout is for each attempt. With 0, or for a response, none is awaited.
+	Timeout time.Duration
+	// To needs no QP for the class's usual one, and no LID for a directed route.
+	To      mad.Address
+	Retries uint16
+	// Urgent puts the send ahead of the agent's queued ones: it is the next step
+	// of something already under way.
+	Urgent bool
+
+	// Guarded by the port's mu.
+	agent      *Agent // nil unless outstanding
+	flight     *flight
+	list       *sendList
+	prev, next *Send
+}
+
+// Handler hears how sends end. See the package comment for what it may do.
+type Handler interface {
+	// Done may use result, and the response in it, only until it returns.
+	Done(s *Send, result *Result)
+}
+
+// HandlerFunc makes a function a [Handler].
+type HandlerFunc func(*Send, *Result)
+
+// Done calls f.
+func (f HandlerFunc) Done(s *Send, result *Result) { f(s, result) }
+
+// Result is how a send ended.
+type Result struct {
+	// Err is nil, [ErrTimeout], [ErrCancelled], or why the send failed.
+	Err error
+	// Response is nil if none was awaited, or the device consumed the MAD. It holds
+	// a common header at least; the rest is as the fabric sent it.
+	Response mad.MAD
+	From     mad.Address
+	// Attempts is the number of copies that left, or may have left, the port.
+	Attempts int
+}
+
+// Register makes an agent. A nil config makes one that only sends.
+func (p *Port) Register(config *AgentConfig) (*Agent, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.closed {
+		return nil, ErrClosed
+	}
+	return p.newAgent(cmp.Or(config, &AgentConfig{})), nil
+}
+
+func (p *Port) newAgent(config *AgentConfig) *Agent {
+	a := &Agent{port: p, readOnly: config.ReadOnly || p.readOnly, onRequest: config.OnRequest}
+	for i := range a.lanes {
+		a.lanes[i].lane = &p.lanes[i]
+	}
+	p.agents[a] = struct{}{}
+	return a
+}
+
+// Send posts s, or queues it until the windows have room. If it returns an error
+// the handler is not called.
+func (a *Agent) Send(s *Send) error {
+	p := a.port
+	if err := a.Check(s.MAD); err != nil {
+		return err
+	}
+	completeAddress(s)
+	if err := checkReachable(p.device.Info(), s); err != nil {
+		return err
+	}
+
+	p.lock()
+	switch {
+	case a.closed:
+		p.mu.Unlock()
+		return ErrClosed
+	case p.stopped != nil:
+		defer p.mu.Unlock()
+		return p.stopped
+	case s.agent != nil:
+		p.mu.Unlock()
+		return fmt.Errorf("%w: this Send is still outstanding", ErrInvalid)
+	}
+	p.enqueue(a, s)
+	var refusal error
+	if !p.delivering {
+		p.direct = s
+		p.pump()
+		refusal, p.direct, p.refusal = p.refusal, nil, nil
+	}
+	p.unlock()
+	return refusal
+}
+
+// Cancel ends s with [ErrCancelled], unless it has an outcome already. It does
+// nothing to a send that is not outstanding on this agent.
+func (a *Agent) Cancel(s *Send) {
+	p := a.port
+	p.lock()
+	defer p.unlock()
+	switch {
+	case s.agent != a:
+	case s.flight == nil:
+		p.finishQueued(s, ErrCancelled)
+	default:
+		p.cancel(s.flight)
+	}
+}
+
+// Attempt returns which copy of s is on its way, from 1; 0 if s is not in flight.
+func (a *Agent) Attempt(s *Send) int {
+	a.port.mu.Lock()
+	defer a.port.mu.Unlock()
+	if s.agent != a || s.flight == nil {
+		return 0
+	}
+	return s.flight.copies()
+}
+
+// Close deregisters the agent. When it returns, each of its sends has been
+// reported, and none of its handlers is running or will run.
+func (a *Agent) Close() {
+	a.port.lock()
+	a.port.deregister(a)
+	a.port.mu.Unlock()
+	a.port.deliver()
+}
+
+func (p *Port) deregister(a *Agent) {
+	if a.closed {
+		return
+	}
+	a.closed = true
+	delete(p.agents, a)
+	p.dropListeners(a)
+	if a.lanes[smpLane].inFlight+a.lanes[gmpLane].inFlight+a.lanes[responseLane].inFlight > 0 {
+		for f := range p.flights.all {
+			if f.send != nil && f.send.agent == a {
+				p.abandon(f)
+			}
+		}
+	}
+	p.emptyQueues(a, ErrCancelled)
+}

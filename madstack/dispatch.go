@@ -1,0 +1,165 @@
+package madstack
+
+import (
+	"fmt"
+	"slices"
+
+	"madfs/verbs"
+	"madfs/verbs/mad"
+)
+
+// listener is one filter of one agent. No two on a port overlap.
+type listener struct {
+	filter verbs.Filter
+	agent  *Agent
+}
+
+func sameClass(a, b verbs.Filter) bool {
+	return a.Class == b.Class && a.Version == b.Version && a.OUI == b.OUI
+}
+
+func without(a, b mad.MethodMask) mad.MethodMask { return mad.MethodMask{a[0] &^ b[0], a[1] &^ b[1]} }
+
+// Listen makes the agent the owner of the filter's methods, so that its
+// OnRequest gets the unsolicited MADs that match. If another agent or process owns
+// one of them, nothing changes and the error wraps [verbs.ErrMethodInUse].
+func (a *Agent) Listen(filter verbs.Filter) error {
+	const versionLimit = 0x83 // Linux's
+	switch {
+	case a.onRequest == nil:
+		return fmt.Errorf("%w: the agent has no OnRequest", ErrInvalid)
+	case !filter.Class.Valid():
+		return fmt.Errorf("%w: class %s cannot be served; classes run from 0x01 to 0x4f, and 0x81", ErrInvalid, filter.Class)
+	case filter.Version >= versionLimit:
+		return fmt.Errorf("%w: class versions end at %d", ErrInvalid, versionLimit-1)
+	case filter.Class.HasOUI() != (filter.OUI != 0):
+		return fmt.Errorf("%w: classes 0x30 to 0x4f need an OUI, and the others take none", ErrInvalid)
+	}
+
+	p := a.port
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if a.closed {
+		return ErrClosed
+	}
+	for _, l := range p.listeners {
+		if !sameClass(l.filter, filter) {
+			continue
+		}
+		unowned := without(filter.Methods, l.filter.Methods)
+		if l.agent != a && unowned != filter.Methods {
+			return fmt.Errorf("%w: another agent has %s in class %s",
+				verbs.ErrMethodInUse, without(filter.Methods, unowned), filter.Class)
+		}
+		filter.Methods = unowned
+	}
+	return p.addListener(a, filter)
+}
+
+func (p *Port) addListener(a *Agent, filter verbs.Filter) error {
+	if filter.Methods == (mad.MethodMask{}) {
+		return nil
+	}
+	if err := p.device.Listen(filter); err != nil {
+		return err
+	}
+	p.listeners = append(p.listeners, listener{filter, a})
+	return nil
+}
+
+// Unlisten gives up those of the filter's methods that the agent owns. The error
+// is from claiming again the methods that were claimed together with them.
+func (a *Agent) Unlisten(filter verbs.Filter) error {
+	p := a.port
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, l := range slices.Clone(p.listeners) {
+		rest := l.filter
+		rest.Methods = without(rest.Methods, filter.Methods)
+		if l.agent != a || !sameClass(l.filter, filter) || rest == l.filter {
+			continue
+		}
+		p.removeListeners(func(other listener) bool { return other == l })
+		if err := p.addListener(a, rest); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Listening returns what the agent listens for.
+func (a *Agent) Listening() []verbs.Filter {
+	a.port.mu.Lock()
+	defer a.port.mu.Unlock()
+	var filters []verbs.Filter
+	for _, l := range a.port.listeners {
+		if l.agent == a {
+			filters = append(filters, l.filter)
+		}
+	}
+	return filters
+}
+
+func (p *Port) dropListeners(a *Agent) {
+	p.removeListeners(func(l listener) bool { return l.agent == a })
+}
+
+func (p *Port) removeListeners(unwanted func(listener) bool) {
+	p.listeners = slices.DeleteFunc(p.listeners, func(l listener) bool {
+		if unwanted(l) {
+			p.device.Unlisten(l.filter)
+		}
+		return unwanted(l)
+	})
+}
+
+// receive dispatches a MAD from the wire, or a local one (rule 7). m must stay
+// valid until the next delivery.
+func (p *Port) receive(m mad.MAD, from *mad.Address, local bool) {
+	p.stats.Received++
+	if len(m) < mad.HeaderSize {
+		p.stats.Dropped++
+		return
+	}
+	if m.IsResponse() {
+		// The high half is the provider's; without it a capture pairs m with its request.
+		m.SetTID(mad.TID(ticket(m.TID())))
+		p.snoop(Inbound, m, from)
+		if f := p.flights.request(m); f != nil {
+			p.answered(f, m, from)
+		} else {
+			p.stats.Unmatched++
+		}
+		return
+	}
+	p.snoop(Inbound, m, from)
+	if !m.Whole() || m.BaseVersion() != mad.BaseVersion {
+		p.stats.Dropped++
+		return
+	}
+	for _, l := range p.listeners {
+		if l.filter.Matches(m) {
+			l.agent.counts.Received++
+			p.events.list = append(p.events.list, event{listener: l.agent, result: Result{Response: m, From: *from}})
+			return
+		}
+	}
+	p.stats.Dropped++
+	if !local {
+		p.answerUnowned(m, from)
+	}
+}
+
+func (p *Port) answerUnowned(request mad.MAD, from *mad.Address) {
+	method := request.Method()
+	if p.traits.AnswersUnowned || method != mad.MethodGet && method != mad.MethodSet ||
+		p.responder.counts.Queued >= maxUnowned {
+		return
+	}
+	response := slices.Clone(request[:min(len(request), mad.Size)])
+	response.MakeResponse(mad.StatusUnsupportedAttribute)
+	if response.Class().HasRMPP() {
+		response.SetRMPPActive(false)
+	}
+	p.enqueue(p.responder, &Send{MAD: response, To: *from})
+}

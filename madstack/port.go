@@ -1,0 +1,195 @@
+package madstack
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"time"
+
+	"madfs/verbs"
+	"madfs/verbs/mad"
+)
+
+// The windows of a nil or zero [Config], and the largest that one may have.
+const (
+	DefaultSMPWindow = 4
+	DefaultGMPWindow = 64
+	MaxWindow        = maxInFlight
+)
+
+// Config tunes a port.
+type Config struct {
+	// SMPWindow and GMPWindow limit the requests on the wire at once.
+	SMPWindow, GMPWindow int
+	// ReadOnly makes every agent read-only; see [AgentConfig].
+	ReadOnly bool
+}
+
+// Port is the MAD layer of one physical port.
+type Port struct {
+	device   verbs.Port
+	queues   verbs.QueuePairs // nil where the provider keeps its queue pairs to itself
+	traits   verbs.Traits
+	readOnly bool
+	epoch    time.Time
+	kick     chan struct{} // asks the timer goroutine to deliver
+	closing  chan struct{}
+	running  sync.WaitGroup
+
+	// delivery is held while handlers run, and is taken before mu.
+	delivery sync.Mutex
+	spare    eventBatch
+
+	mu         sync.Mutex
+	now        time.Duration // since epoch, read once each time mu is taken for work
+	stopped    error         // why nothing can be sent; nil while the port runs
+	closed     bool
+	agents     map[*Agent]struct{}
+	responder  *Agent // answers requests that nobody owns
+	listeners  []listener
+	lanes      [laneCount]lane
+	flights    flightTable
+	outbox     []*flight // to be posted before mu is released
+	posting    []*flight
+	batch      []verbs.Send
+	qps        [2]queuePair
+	timers     timerHeap
+	events     eventBatch
+	delivering bool  // handlers are running; their sends are batched until they finish
+	direct     *Send // the send whose caller is still waiting to hear of a refusal
+	refusal    error
+	snoopers   []*Snooper
+	stats      Stats
+}
+
+// Open starts a MAD layer on device, which it then owns. A nil config means
+// defaults. A device that is unusable for now refuses sends until it recovers.
+func Open(device verbs.Port, config *Config) (*Port, error) {
+	config = cmp.Or(config, &Config{})
+	p := &Port{
+		device:   device,
+		traits:   device.Traits(),
+		readOnly: config.ReadOnly,
+		epoch:    time.Now(),
+		kick:     make(chan struct{}, 1),
+		closing:  make(chan struct{}),
+		agents:   map[*Agent]struct{}{},
+	}
+	p.queues, _ = device.(verbs.QueuePairs)
+	p.lanes[smpLane].init(cmp.Or(config.SMPWindow, DefaultSMPWindow))
+	p.lanes[gmpLane].init(cmp.Or(config.GMPWindow, DefaultGMPWindow))
+	p.lanes[responseLane].init(responseWindow)
+	for i := range p.lanes {
+		if window := p.lanes[i].window; window < 1 || window > MaxWindow {
+			return nil, fmt.Errorf("a window of %d is outside 1 to %d", window, MaxWindow)
+		}
+	}
+	// A random start keeps late answers meant for an earlier process from matching.
+	p.flights.next = ticket(rand.Uint32())
+	p.timers.init()
+	p.responder = p.newAgent(&AgentConfig{})
+	p.responder.readOnly = false
+	p.start()
+	p.running.Go(p.pollDevice)
+	p.running.Go(p.runTimers)
+	return p, nil
+}
+
+// Info returns the device's description of the port.
+func (p *Port) Info() *verbs.Info { return p.device.Info() }
+
+// Traits returns what the provider does itself.
+func (p *Port) Traits() verbs.Traits { return p.traits }
+
+// Close deregisters every agent, ends every snooper and closes the device.
+func (p *Port) Close() error {
+	p.lock()
+	if p.closed {
+		p.mu.Unlock()
+		return nil
+	}
+	p.closed = true
+	for agent := range maps.Keys(p.agents) {
+		p.deregister(agent)
+	}
+	p.stop(ErrClosed)
+	snoopers := slices.Clone(p.snoopers)
+	p.mu.Unlock()
+
+	p.deliver()
+	for _, snooper := range snoopers {
+		snooper.Close()
+	}
+	close(p.closing)
+	err := p.device.Close()
+	p.running.Wait()
+	return err
+}
+
+// lock takes mu for work that may post or set timers.
+func (p *Port) lock() {
+	p.mu.Lock()
+	p.now = time.Since(p.epoch)
+}
+
+// unlock posts what has become ready, and leaves any deliveries to another goroutine.
+func (p *Port) unlock() {
+	if !p.delivering {
+		p.pump()
+		if len(p.events.list) > 0 {
+			select {
+			case p.kick <- struct{}{}:
+			default:
+			}
+		}
+	}
+	p.mu.Unlock()
+}
+
+func (p *Port) pollDevice() {
+	completions := make([]verbs.Completion, pollBatch)
+	for {
+		count, err := p.device.Poll(completions)
+		p.lock()
+		for i := range completions[:count] {
+			p.handle(&completions[i])
+		}
+		if err != nil {
+			p.stop(err)
+		}
+		p.replenish()
+		p.pump()
+		p.mu.Unlock()
+		// Events point into the provider's buffers, so they go before the next Poll.
+		p.deliver()
+		clear(completions[:count])
+		if err != nil {
+			return
+		}
+	}
+}
+
+func (p *Port) handle(c *verbs.Completion) {
+	switch {
+	case p.closed:
+	case c.Kind == verbs.Restarted:
+		p.start()
+	case p.stopped != nil:
+	case c.Kind == verbs.Stopped:
+		p.stop(c.Err)
+	case c.Kind == verbs.Received:
+		if p.queues != nil {
+			p.queuePair(c.QP).recvsPosted--
+		}
+		p.receive(c.MAD, &c.From, false)
+	case c.Kind == verbs.Expired:
+		p.attemptExpired(c.MAD)
+	default:
+		p.sendCompleted(c)
+	}
+}
+
+func (p *Port) queuePair(qp mad.QPN) *queuePair { return &p.qps[min(qp, mad.QP1)] }

@@ -1,0 +1,118 @@
+package madstack
+
+import (
+	"context"
+	"io"
+	"slices"
+	"sync"
+	"time"
+
+	"madfs/verbs/mad"
+)
+
+// snoopBacklog is how many bytes a snooper may fall behind before it loses MADs.
+const snoopBacklog = 16 << 20
+
+// Direction says which way a snooped MAD went.
+type Direction uint8
+
+// The directions.
+const (
+	Outbound Direction = iota
+	Inbound
+)
+
+// Snooped is a copy of one MAD that the port sent or received, with its keys zeroed.
+type Snooped struct {
+	Time      time.Time
+	Direction Direction
+	Peer      mad.Address
+	MAD       mad.MAD // at least a common header
+}
+
+// Snooper watches a port's traffic (rule 12).
+type Snooper struct {
+	port  *Port
+	ready chan struct{}
+
+	mu      sync.Mutex
+	seen    []Snooped
+	bytes   []byte
+	dropped int
+	closed  bool
+}
+
+// Snoop starts watching. Close the snooper when done with it.
+func (p *Port) Snoop() *Snooper {
+	s := &Snooper{port: p, ready: make(chan struct{}, 1)}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if s.closed = p.closed; !s.closed {
+		p.snoopers = append(p.snoopers, s)
+	}
+	return s
+}
+
+// Next waits for traffic and returns all that was seen since the last call, and
+// how many MADs after those were lost because the caller fell behind. What was
+// seen is returned even if ctx has ended. After Close the error is [io.EOF].
+func (s *Snooper) Next(ctx context.Context) (seen []Snooped, dropped int, err error) {
+	for {
+		s.mu.Lock()
+		seen, dropped, closed := s.seen, s.dropped, s.closed
+		s.seen, s.bytes, s.dropped = nil, nil, 0
+		s.mu.Unlock()
+		for i := range seen {
+			seen[i].MAD.HideSecrets()
+		}
+		if len(seen) > 0 || dropped > 0 {
+			return seen, dropped, nil
+		}
+		if closed {
+			s.signal() // for any other caller
+			return nil, 0, io.EOF
+		}
+		select {
+		case <-s.ready:
+		case <-ctx.Done():
+			return nil, 0, ctx.Err()
+		}
+	}
+}
+
+// Close stops watching.
+func (s *Snooper) Close() {
+	s.port.mu.Lock()
+	s.port.snoopers = slices.DeleteFunc(s.port.snoopers, func(other *Snooper) bool { return other == s })
+	s.port.mu.Unlock()
+	s.mu.Lock()
+	s.closed = true
+	s.mu.Unlock()
+	s.signal()
+}
+
+func (s *Snooper) signal() {
+	select {
+	case s.ready <- struct{}{}:
+	default:
+	}
+}
+
+func (p *Port) snoop(direction Direction, m mad.MAD, peer *mad.Address) {
+	if len(p.snoopers) == 0 {
+		return
+	}
+	seen := Snooped{Time: time.Now(), Direction: direction, Peer: *peer}
+	for _, s := range p.snoopers {
+		s.mu.Lock()
+		if s.dropped > 0 || len(s.bytes) >= snoopBacklog {
+			s.dropped++
+		} else {
+			s.bytes = append(s.bytes, m...)
+			seen.MAD = slices.Clip(s.bytes[len(s.bytes)-len(m):])
+			s.seen = append(s.seen, seen)
+		}
+		s.mu.Unlock()
+		s.signal()
+	}
+}
