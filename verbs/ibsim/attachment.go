@@ -1,0 +1,137 @@
+package ibsim
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"net"
+	"sync"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// Control messages are 80 bytes each way, in host byte order.
+const (
+	controlMagic      = 0xdeadbeef
+	controlHeaderSize = 16
+	controlDataSize   = 64
+	nodeNameSize      = 32
+)
+
+type controlType uint32
+
+const (
+	controlRefused    controlType = 0
+	controlConnect    controlType = 1
+	controlDisconnect controlType = 2
+	controlPortInfo   controlType = 8
+	controlPKeys      controlType = 10
+)
+
+const (
+	attachTimeout  = 5 * time.Second
+	controlTimeout = 100 * time.Millisecond
+)
+
+var errRefused = errors.New("ibsim refused")
+
+// attachment is one client slot of ibsim: a control socket and a data socket.
+type attachment struct {
+	slot uint32
+	data *dataSocket
+
+	controlling sync.Mutex
+	control     *net.UnixConn
+}
+
+// socketAddress names one of ibsim's abstract sockets, whose NUL counts in its length.
+func socketAddress(base, kind string, number ...uint32) *net.UnixAddr {
+	name := "@" + base + ":" + kind
+	for _, n := range number {
+		name += fmt.Sprint(n)
+	}
+	return &net.UnixAddr{Net: "unixgram", Name: name + "\x00"}
+}
+
+// attach takes a slot at node. A server gets the node's unsolicited MADs.
+func attach(base, node string, server bool) (_ *attachment, err error) {
+	if len(node) >= nodeNameSize {
+		return nil, fmt.Errorf("ibsim takes node names of up to %d bytes, and %q is longer", nodeNameSize-1, node)
+	}
+	// Stock clients number their sockets by process id, which stays below this.
+	const aboveProcessIDs = 1 << 23
+	key := aboveProcessIDs + rand.Uint32N(1<<30)
+
+	a := &attachment{}
+	if a.control, err = net.DialUnix("unixgram", socketAddress(base, "ctl", key), socketAddress(base, "ctl")); err != nil {
+		return nil, fmt.Errorf("no ibsim is running under the name %q; start one, or give its IBSIM_SOCKNAME (%w)",
+			base, errors.Unwrap(err))
+	}
+	// ibsim exits if this socket is not there when it hears CONNECT.
+	conn, err := net.ListenUnixgram("unixgram", socketAddress(base, "in", key))
+	if err != nil {
+		return nil, errors.Join(err, a.control.Close())
+	}
+	defer func() {
+		if err != nil {
+			_, _ = a.control.Close(), conn.Close()
+		}
+	}()
+
+	var hello [controlDataSize]byte
+	binary.NativeEndian.PutUint32(hello[0:], key)
+	if server {
+		binary.NativeEndian.PutUint32(hello[8:], 1)
+	}
+	copy(hello[12:], node)
+	reply, err := a.ask(controlConnect, hello[:], attachTimeout)
+	if err != nil {
+		return nil, err
+	}
+	a.slot = binary.NativeEndian.Uint32(reply)
+	a.data, err = connectData(conn, &unix.SockaddrUnix{Name: socketAddress(base, "out", a.slot).Name})
+	return a, err
+}
+
+// ask makes one control exchange and returns the reply's data.
+func (a *attachment) ask(kind controlType, data []byte, timeout time.Duration) ([]byte, error) {
+	a.controlling.Lock()
+	defer a.controlling.Unlock()
+	message := make([]byte, controlHeaderSize+controlDataSize)
+	for i, word := range [...]uint32{controlMagic, a.slot, uint32(kind), controlDataSize} {
+		binary.NativeEndian.PutUint32(message[4*i:], word)
+	}
+	copy(message[controlHeaderSize:], data)
+	if err := a.control.SetDeadline(time.Now().Add(timeout)); err != nil {
+		return nil, err
+	}
+	if _, err := a.control.Write(message); err != nil {
+		return nil, err
+	}
+	for {
+		if _, err := a.control.Read(message); err != nil {
+			return nil, fmt.Errorf("ibsim does not answer: %w", errors.Unwrap(err))
+		}
+		switch controlType(binary.NativeEndian.Uint32(message[8:])) {
+		case kind:
+			return message[controlHeaderSize:], nil
+		case controlRefused:
+			return nil, errRefused
+		default: // the late reply to an exchange that timed out
+		}
+	}
+}
+
+// detach frees the slot, which merely closing the sockets would leak.
+func (a *attachment) detach() {
+	_, _ = a.ask(controlDisconnect, nil, controlTimeout) // ibsim may be gone
+	_, _ = a.control.Close(), a.data.conn.Close()
+}
+
+// isGone reports whether err means that the ibsim we attached to has exited.
+func isGone(err error) bool {
+	return errors.Is(err, syscall.ECONNREFUSED) || errors.Is(err, syscall.ENOTCONN) || errors.Is(err, syscall.ECONNRESET)
+}

@@ -1,0 +1,169 @@
+package ibsim
+
+import (
+	"encoding/binary"
+	"errors"
+	"net"
+	"syscall"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"madfs/verbs"
+	"madfs/verbs/mad"
+)
+
+// A data message is a big-endian header and one MAD.
+const (
+	offsetDLID   = 0
+	offsetSLID   = 4
+	offsetDestQP = 8
+	offsetSrcQP  = 12
+	offsetStatus = 16
+	offsetLength = 24
+	offsetMAD    = 32
+	messageSize  = offsetMAD + mad.Size
+)
+
+const batchSize = 64
+
+// dataSocket moves batches of messages, one system call a batch. One goroutine
+// may send while another receives.
+type dataSocket struct {
+	conn    *net.UnixConn
+	raw     syscall.RawConn
+	in, out messageBatch
+}
+
+// mmsghdr is the kernel's struct mmsghdr, which x/sys does not export.
+type mmsghdr struct {
+	header unix.Msghdr
+	length uint32
+}
+
+type messageBatch struct {
+	messages [batchSize][messageSize]byte
+	vectors  [batchSize]unix.Iovec
+	headers  [batchSize]mmsghdr
+
+	// The arguments and results of transfer, kept here so that calls allocate nothing.
+	call       uintptr
+	want, done int
+	errno      syscall.Errno
+	try        func(fd uintptr)
+	tryOrWait  func(fd uintptr) bool
+}
+
+func connectData(conn *net.UnixConn, peer unix.Sockaddr) (*dataSocket, error) {
+	raw, err := conn.SyscallConn()
+	if err != nil {
+		return nil, err
+	}
+	s := &dataSocket{conn: conn, raw: raw}
+	s.in.init(unix.SYS_RECVMMSG)
+	s.out.init(unix.SYS_SENDMMSG)
+	var connectErr error
+	err = raw.Control(func(fd uintptr) { connectErr = unix.Connect(int(fd), peer) })
+	return s, errors.Join(err, connectErr)
+}
+
+func (b *messageBatch) init(call uintptr) {
+	b.call, b.try = call, b.transfer
+	b.tryOrWait = func(fd uintptr) bool {
+		b.transfer(fd)
+		return b.errno != unix.EAGAIN
+	}
+	for i := range b.headers {
+		b.vectors[i].Base = &b.messages[i][0]
+		b.vectors[i].SetLen(messageSize)
+		b.headers[i].header.Iov = &b.vectors[i]
+		b.headers[i].header.SetIovlen(1)
+	}
+}
+
+// transfer never blocks, so it need not tell the scheduler that it is in the kernel.
+func (b *messageBatch) transfer(fd uintptr) {
+	done, _, errno := unix.RawSyscall6(b.call, fd, uintptr(unsafe.Pointer(&b.headers)), uintptr(b.want), unix.MSG_DONTWAIT, 0, 0)
+	if b.done, b.errno = int(done), errno; errno != 0 {
+		b.done = 0
+	}
+}
+
+// send posts as many as it can without waiting.
+func (s *dataSocket) send(sends []verbs.Send) (posted int, err error) {
+	for posted < len(sends) {
+		s.out.want = min(len(sends)-posted, batchSize)
+		for i := range s.out.want {
+			encode(&s.out.messages[i], &sends[posted+i])
+		}
+		if err := s.raw.Control(s.out.try); err != nil {
+			return posted, err
+		}
+		if s.out.errno != 0 {
+			return posted, s.out.errno
+		}
+		posted += s.out.done
+	}
+	return posted, nil
+}
+
+// receive stores what has arrived in out. The MADs last until the next call.
+func (s *dataSocket) receive(out []verbs.Completion, wait bool) (count int, err error) {
+	s.in.want = min(len(out), batchSize)
+	if wait {
+		err = s.raw.Read(s.in.tryOrWait)
+	} else {
+		err = s.raw.Control(s.in.try)
+	}
+	if err != nil {
+		return 0, err
+	}
+	if s.in.errno != 0 && s.in.errno != unix.EAGAIN {
+		return 0, s.in.errno
+	}
+	for i := range s.in.done {
+		if s.in.headers[i].length == messageSize {
+			out[count] = decode(&s.in.messages[i])
+			count++
+		}
+	}
+	return count, nil
+}
+
+func encode(message *[messageSize]byte, send *verbs.Send) {
+	clear(message[:offsetMAD])
+	binary.BigEndian.PutUint16(message[offsetDLID:], uint16(send.To.LID))
+	if send.To.LID == mad.PermissiveLID {
+		// Otherwise it stays 0, and ibsim fills it in.
+		binary.BigEndian.PutUint16(message[offsetSLID:], uint16(mad.PermissiveLID))
+	}
+	binary.BigEndian.PutUint32(message[offsetDestQP:], uint32(send.To.QP))
+	binary.BigEndian.PutUint32(message[offsetSrcQP:], uint32(send.MAD.Class().QP()))
+	binary.BigEndian.PutUint64(message[offsetLength:], mad.Size)
+	copy(message[offsetMAD:], send.MAD)
+}
+
+func decode(message *[messageSize]byte) verbs.Completion {
+	m := mad.MAD(message[offsetMAD:])
+	// A packet lost on its way back is a response already, so the status decides.
+	if binary.BigEndian.Uint32(message[offsetStatus:]) != 0 {
+		return verbs.Completion{Kind: verbs.Expired, MAD: m}
+	}
+	// Only the length of a table means anything: on a wire, every packet is whole.
+	if length := binary.BigEndian.Uint64(message[offsetLength:]); length < mad.Size {
+		if clear(m[length:]); m.RMPPActive() {
+			m = m[:length]
+		}
+	}
+	qp := mad.MAD(message[offsetMAD:]).Class().QP()
+	return verbs.Completion{
+		Kind: verbs.Received,
+		QP:   qp,
+		MAD:  m,
+		From: mad.Address{
+			LID: mad.LID(binary.BigEndian.Uint16(message[offsetSLID:])),
+			// The stock clients leave their source QP at 0.
+			QP: max(qp, mad.QPN(binary.BigEndian.Uint32(message[offsetSrcQP:]))),
+		},
+	}
+}
