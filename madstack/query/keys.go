@@ -1,0 +1,186 @@
+package query
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"madfs/verbs/mad"
+)
+
+// keyFiles names OpenSM's file of keys for each class that has one.
+var keyFiles = map[mad.Class]string{
+	mad.ClassSubn: "guid2mkey", mad.ClassCongestion: "guid2cckey", mad.ClassMellanox: "guid2vskey",
+}
+
+// The files that say which port a LID or a route leads to. A port that protects its
+// reads will not say so itself, and one that does answer could claim another's GUID.
+const (
+	lidFile       = "guid2lid"
+	neighbourFile = "neighbors"
+)
+
+const keysRecheck = time.Second
+
+// Keys holds a management key for each port, from OpenSM's cache directory. It
+// reads the files again when they change.
+type Keys struct {
+	dir string
+
+	mu      sync.Mutex
+	tables  *keyTables
+	stamp   string
+	checked time.Time
+}
+
+type keyTables struct {
+	keys       map[mad.Class]map[mad.GUID]mad.Key
+	lids       map[mad.LID]mad.GUID
+	neighbours map[portEnd]portEnd
+}
+
+type portEnd struct {
+	guid mad.GUID
+	port mad.PortNum
+}
+
+// LoadKeys reads guid2mkey, guid2cckey and guid2vskey, of which dir must hold one,
+// and guid2lid and neighbors if they are there. Errors never quote a line.
+func LoadKeys(dir string) (*Keys, error) {
+	if info, err := os.Stat(dir); err != nil {
+		return nil, err
+	} else if !info.IsDir() {
+		return nil, fmt.Errorf("%s is a file; give the directory that holds guid2mkey", dir)
+	}
+	dir, err := filepath.Abs(dir)
+	if err != nil {
+		return nil, err
+	}
+	k := &Keys{dir: dir, checked: time.Now()}
+	k.stamp = k.currentStamp()
+	k.tables, err = readKeyTables(dir)
+	return k, err
+}
+
+func (k *Keys) current() *keyTables {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if time.Since(k.checked) < keysRecheck {
+		return k.tables
+	}
+	k.checked = time.Now()
+	if stamp := k.currentStamp(); stamp != k.stamp {
+		k.stamp = stamp
+		if tables, err := readKeyTables(k.dir); err != nil {
+			slog.Warn("keeping the keys read earlier", "error", err)
+		} else {
+			k.tables = tables
+		}
+	}
+	return k.tables
+}
+
+// currentStamp changes whenever a file in the directory does.
+func (k *Keys) currentStamp() string {
+	var stamp strings.Builder
+	entries, _ := os.ReadDir(k.dir) // reading the files reports any trouble
+	for _, entry := range entries {
+		if info, err := os.Stat(filepath.Join(k.dir, entry.Name())); err == nil && isKeyTable(entry.Name()) {
+			fmt.Fprintln(&stamp, entry.Name(), info.Size(), info.ModTime())
+		}
+	}
+	return stamp.String()
+}
+
+func isKeyTable(name string) bool { return strings.HasPrefix(name, "guid2") || name == neighbourFile }
+
+func readKeyTables(dir string) (*keyTables, error) {
+	t := &keyTables{keys: map[mad.Class]map[mad.GUID]mad.Key{}, lids: map[mad.LID]mad.GUID{}, neighbours: map[portEnd]portEnd{}}
+	for class, name := range keyFiles {
+		keys := map[mad.GUID]mad.Key{}
+		found, err := readNumbers(filepath.Join(dir, name), "0xGUID 0xKEY", []int{64, 64}, func(n []uint64) error {
+			if key, repeated := keys[mad.GUID(n[0])]; repeated && key != mad.Key(n[1]) {
+				return fmt.Errorf("port %s has two different keys", mad.GUID(n[0]))
+			}
+			keys[mad.GUID(n[0])] = mad.Key(n[1])
+			return nil
+		})
+		if err != nil {
+			return nil, err
+		} else if found {
+			t.keys[class] = keys
+		}
+	}
+	if len(t.keys) == 0 {
+		return nil, fmt.Errorf("%s holds no guid2mkey, guid2cckey or guid2vskey; OpenSM keeps them in /var/cache/opensm", dir)
+	}
+	_, lidErr := readNumbers(filepath.Join(dir, lidFile), "0xGUID 0xFIRST_LID 0xLAST_LID", []int{64, 16, 16}, func(n []uint64) error {
+		const mostLIDs = 1 << 7
+		for lid := n[1]; lid <= min(n[2], n[1]+mostLIDs-1); lid++ {
+			t.lids[mad.LID(lid)] = mad.GUID(n[0])
+		}
+		return nil
+	})
+	_, neighbourErr := readNumbers(filepath.Join(dir, neighbourFile), "0xGUID:PORT 0xGUID:PORT", []int{64, 8, 64, 8}, func(n []uint64) error {
+		t.neighbours[portEnd{mad.GUID(n[0]), mad.PortNum(n[1])}] = portEnd{mad.GUID(n[2]), mad.PortNum(n[3])}
+		return nil
+	})
+	return t, errors.Join(lidErr, neighbourErr)
+}
+
+// readNumbers passes each line of a file, as numbers of the given widths, to each.
+func readNumbers(path, form string, bits []int, each func([]uint64) error) (found bool, err error) {
+	file, err := os.Open(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return false, nil
+	} else if err != nil {
+		return false, err
+	}
+	defer file.Close()
+	lines := bufio.NewScanner(transform.NewReader(file, unicode.BOMOverride(transform.Nop)))
+	numbers := make([]uint64, len(bits))
+	for line := 1; lines.Scan(); line++ {
+		text, _, _ := strings.Cut(lines.Text(), "#")
+		words := strings.Fields(strings.ReplaceAll(text, ":", " "))
+		if len(words) == 0 {
+			continue
+		}
+		wellFormed := len(words) == len(bits)
+		for i := 0; wellFormed && i < len(bits); i++ {
+			numbers[i], err = mad.ParseNumber(words[i], bits[i])
+			wellFormed = err == nil
+		}
+		if !wellFormed {
+			return true, fmt.Errorf("%s, line %d: expected %s", path, line, form)
+		}
+		if err := each(numbers); err != nil {
+			return true, fmt.Errorf("%s, line %d: %w", path, line, err)
+		}
+	}
+	if err := lines.Err(); err != nil {
+		return true, fmt.Errorf("%s: %w", path, err)
+	}
+	return true, nil
+}
+
+// walk follows a route through the subnet manager's record of the cables.
+func (t *keyTables) walk(from mad.GUID, route mad.Route) (mad.GUID, bool) {
+	for hop := range len(route) {
+		next, ok := t.neighbours[portEnd{from, mad.PortNum(route[hop])}]
+		if !ok {
+			return 0, false
+		}
+		from = next.guid
+	}
+	return from, true
+}

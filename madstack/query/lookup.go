@@ -1,0 +1,193 @@
+package query
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+
+	"madfs/verbs/mad"
+)
+
+// Match is one addressable port of a node that a name or GUID fits.
+type Match struct {
+	NodeGUID, PortGUID mad.GUID
+	Port               mad.PortNum
+	LID                mad.LID // 0 if it has none
+	Route              mad.Route
+	HasRoute           bool
+	Description        string
+}
+
+// Resolver maps the fabric without the SA.
+type Resolver interface {
+	// Directory blocks until it has a map: a new one if fresh is set.
+	Directory(ctx context.Context, fresh bool) (Directory, error)
+}
+
+// Directory is one map of the fabric.
+type Directory interface {
+	// Find returns the ports that a [ByName] or [ByGUID] target fits.
+	Find(Target) []Match
+}
+
+// lookUp resolves a name or a GUID. Nothing is cached, so the answer is never stale.
+func (o *operation) lookUp() {
+	wanted := o.wanted()
+	if wanted.kind == ByGUID {
+		o.askSA(recordPortGUID, wanted, func() { o.askSA(recordNodeGUID, wanted, o.askMap) })
+	} else if aliases := o.session.port.aliases[wanted.Name()]; len(aliases) > 1 {
+		o.fail(fmt.Errorf("the node name map gives that name to %d nodes: %v", len(aliases), aliases))
+	} else if len(wanted.Name()) <= mad.NodeDescription.Size {
+		o.askSA(recordString, wanted, o.askMap)
+	} else {
+		o.askMap()
+	}
+}
+
+// wanted returns o's target, or its GUID if it is a name in the node name map.
+func (o *operation) wanted() Target {
+	if aliases := o.session.port.aliases[o.target.bytes]; o.target.kind == ByName && len(aliases) == 1 {
+		return ToGUID(aliases[0])
+	}
+	return o.target
+}
+
+func (o *operation) askSA(field *mad.Field, wanted Target, notFound func()) {
+	r := &Request{
+		Method: mad.MethodGetTable, Attr: mad.NodeRecord,
+		Data: make([]byte, mad.NodeRecord.Size), Named: []*mad.Field{field},
+	}
+	if wanted.kind == ByGUID {
+		field.Set(r.Data, uint64(wanted.GUID()))
+	} else {
+		copy(field.Bytes(r.Data), wanted.Name())
+	}
+	o.ask(r, func(result *Result) {
+		if result.Status != StatusOK {
+			o.more().saTrouble = result.Err
+			o.askMap()
+			return
+		}
+		matches := make([]Match, result.Rows())
+		for i := range matches {
+			row := result.Row(i)
+			matches[i] = Match{
+				NodeGUID: mad.GUID(recordNodeGUID.Get(row)), PortGUID: mad.GUID(recordPortGUID.Get(row)),
+				Port: mad.PortNum(recordLocalPort.Get(row)), LID: mad.LID(recordLID.Get(row)),
+				Description: string(recordString.Text(row)),
+			}
+		}
+		if len(matches) == 0 {
+			notFound()
+		} else {
+			o.choose(matches)
+		}
+	})
+}
+
+// choose addresses o to the one node among matches.
+func (o *operation) choose(matches []Match) {
+	var nodes []string
+	seen := map[mad.GUID]bool{}
+	for _, match := range matches {
+		const mostListed = 8
+		if !seen[match.NodeGUID] && len(nodes) < mostListed {
+			nodes = append(nodes, fmt.Sprintf("guid:%s (lid %d)", match.NodeGUID, match.LID))
+		}
+		seen[match.NodeGUID] = true
+	}
+	if len(seen) > 1 {
+		if len(seen) > len(nodes) {
+			nodes = append(nodes, "...")
+		}
+		o.fail(fmt.Errorf("the name fits %d nodes: %s", len(seen), strings.Join(nodes, ", ")))
+		return
+	}
+	// A host answers for a port's counters only on that port.
+	match := matches[max(0, slices.IndexFunc(matches, func(m Match) bool { return m.Port == o.selection.Port }))]
+	o.more().match = &match
+	class := o.send.MAD.Class()
+	o.useGRHIfNeeded(o.info(), class, match.PortGUID)
+	// A node found in the map may be there because no SM routes to it.
+	if match.HasRoute && (class.IsSMP() || !match.LID.IsUnicast()) {
+		o.reach(ToRoute(match.Route))
+	} else {
+		o.reach(ToLID(match.LID))
+	}
+}
+
+// mapLookups gathers a session's requests that wait for a map, so that one
+// goroutine and one sweep serve them all.
+type mapLookups struct {
+	waiting []*operation
+	cancel  context.CancelFunc // not nil while the goroutine runs
+	running sync.WaitGroup
+}
+
+func (l *mapLookups) stop() {
+	if l.cancel != nil {
+		l.cancel()
+	}
+}
+
+func (o *operation) askMap() {
+	s := o.session
+	if s.config.Resolver == nil {
+		o.notFound(nil)
+		return
+	}
+	s.lookups.waiting = append(s.lookups.waiting, o)
+	if s.lookups.cancel == nil {
+		var ctx context.Context
+		ctx, s.lookups.cancel = context.WithCancel(context.Background())
+		s.lookups.running.Go(func() { s.serveLookups(ctx) })
+	}
+}
+
+func (s *Session) serveLookups(ctx context.Context) {
+	s.port.mu.Lock()
+	defer s.port.unlock()
+	for {
+		batch := slices.DeleteFunc(s.lookups.waiting, (*operation).isFinished)
+		if s.lookups.waiting = nil; len(batch) == 0 {
+			s.lookups.cancel()
+			s.lookups.cancel = nil
+			return
+		}
+		fresh := slices.ContainsFunc(batch, (*operation).isChange)
+		s.port.unlock()
+		directory, err := s.config.Resolver.Directory(ctx, fresh)
+		s.port.mu.Lock()
+		for _, o := range batch {
+			if o.isFinished() {
+				continue
+			}
+			if err != nil {
+				o.notFound(err)
+			} else if matches := directory.Find(o.wanted()); len(matches) == 0 {
+				o.notFound(nil)
+			} else {
+				o.choose(matches)
+			}
+		}
+	}
+}
+
+func (o *operation) isFinished() bool { return o.stage == stageFinished }
+
+func (o *operation) notFound(mapTrouble error) {
+	reason := "no node has that name"
+	if o.target.kind == ByGUID {
+		reason = "no node or port has that GUID"
+	}
+	if trouble := o.more().saTrouble; trouble != nil {
+		reason = "no node found; asking the SA: " + trouble.Error()
+	}
+	if mapTrouble != nil {
+		reason += "; mapping the fabric: " + mapTrouble.Error()
+	}
+	o.fail(errors.New(reason))
+}
