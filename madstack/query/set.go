@@ -90,6 +90,7 @@ func (o *operation) readFirst() {
 		}
 		current := result.MAD
 		o.merge(set, current.Payload())
+		set.SetModifier(o.attr.ModifierForSet(set.Modifier(), current.Payload()))
 		o.send.MAD, o.send.Urgent = set, true
 		o.guardPath(slices.Clone(current))
 	})
