@@ -4,25 +4,29 @@ package mad
 type numbering struct {
 	skip      int  // further reserved components come before the field
 	extra     int  // the field is this many further components
-	unmatched bool // the field lies in what the mask knows as reserved
+	unmatched bool // OpenSM has no bit for the field, and would ignore it
 }
 
 func (f *Field) afterReserved(count int) *Field { f.numbering.skip = count - 1; return f }
 func (f *Field) components(count int) *Field    { f.numbering.extra = count - 1; return f }
 func (f *Field) unmatched() *Field              { f.numbering.unmatched = true; return f }
 
+func unmatched(fields []*Field) []*Field {
+	for _, f := range fields {
+		f.unmatched()
+	}
+	return fields
+}
+
 // numberComponents gives a record's fields their bits of the component mask: one
-// each in wire order, and one for each reserved gap. Columns of one list share theirs.
+// each in wire order, and one for each reserved gap.
 func numberComponents(fields []*Field) {
 	next, previous := 0, &Field{}
 	for _, f := range fields {
-		switch {
-		case f.numbering.unmatched:
+		if f.numbering.unmatched {
 			continue
-		case f.Offset < previous.end():
-			f.Component = previous.Component
-			continue
-		case f.Offset > previous.end():
+		}
+		if f.Offset > previous.end() {
 			next += 1 + f.numbering.skip
 		}
 		count := 1 + f.numbering.extra

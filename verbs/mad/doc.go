@@ -12,5 +12,9 @@
 //
 //	guid := mad.GUID(nodeGUID.Get(response.Payload()))
 //
+// The table is the table_*.go files, one for each class, written in the notation
+// of declare.go. A new attribute is one call of define there, and a few lines in
+// tests/layout that read it with libibmad or OpenSM's headers.
+//
 // The package does no I/O and keeps no state.
 package mad

@@ -217,6 +217,7 @@ func (m MAD) SetRecordSize(size int) {
 }
 
 // Payload returns what m holds of its attribute data. It shares m's memory.
+// It starts at the class's PayloadOffset, but for a CongestionLog, which starts earlier.
 func (m MAD) Payload() []byte {
 	class := m.Class()
 	if class == ClassCongestion && len(m) > offsetCongestionLog && m.Attr() == congestionLog {

@@ -28,7 +28,7 @@ func (m MAD) HideSecrets() {
 	switch {
 	case class == ClassBaseboard && a == Notice && violatedBKey.Present(payload, Capabilities{}):
 		clear(violatedBKey.Bytes(payload))
-	case class == ClassSA && m.Attr() != Notice.ID:
+	case class == ClassSA:
 		step := m.RecordSize()
 		if step == 0 {
 			step = (a.Size + 7) &^ 7

@@ -68,7 +68,7 @@ var PortInfoRecord = record(0x12, "PortInfoRecord", aka("PIR"), 68, queried,
 
 // SwitchInfoRecord is the SM's copy of a SwitchInfo.
 var SwitchInfoRecord = record(0x14, "SwitchInfoRecord", aka("SWIR"), 24, queried,
-	list(lid("LID", 0)), embed(SwitchInfo, 32))
+	list(lid("LID", 0)), unmatched(embed(SwitchInfo, 32)))
 
 // SMInfoRecord describes a subnet manager that the master knows.
 var SMInfoRecord = record(0x18, "SMInfoRecord", aka("SMIR"), 25, queried,
@@ -77,17 +77,17 @@ var SMInfoRecord = record(0x18, "SMInfoRecord", aka("SMIR"), 25, queried,
 // The SM's copies of the nodes' tables, and the subscriptions.
 var (
 	_ = record(0x13, "SLtoVLMappingTableRecord", aka("SL2VLTableRecord", "SL2VLR"), 16, queried,
-		list(lid("LID", 0), decimal("InputPortNum", 16, 8), decimal("OutputPortNum", 24, 8)), embed(SLtoVLMappingTable, 64))
+		list(lid("LID", 0), decimal("InputPortNum", 16, 8), decimal("OutputPortNum", 24, 8)), unmatched(embed(SLtoVLMappingTable, 64)))
 	_ = record(0x15, "LinearForwardingTableRecord", aka("LFTRecord", "LFTR"), 72, queried,
-		list(lid("LID", 0), decimal("BlockNum", 16, 16)), embed(LinearForwardingTable, 64))
+		list(lid("LID", 0), decimal("BlockNum", 16, 16)), unmatched(embed(LinearForwardingTable, 64)))
 	_ = record(0x17, "MulticastForwardingTableRecord", aka("MFTRecord", "MFTR"), 72, queried,
-		list(lid("LID", 0), decimal("Position", 16, 4), decimal("BlockNum", 23, 9)), embed(MulticastForwardingTable, 64))
+		list(lid("LID", 0), decimal("Position", 16, 4), decimal("BlockNum", 23, 9)), unmatched(embed(MulticastForwardingTable, 64)))
 	_ = record(0x30, "GUIDInfoRecord", aka("GIR"), 72, queried,
 		list(lid("LID", 0), decimal("BlockNum", 16, 8), embed(GUIDInfo, 64)[0].afterReserved(2)))
 	_ = record(0x33, "P_KeyTableRecord", aka("PKTR"), 72, queried,
-		list(lid("LID", 0), decimal("BlockNum", 16, 16), decimal("PortNum", 32, 8)), embed(PKeyTable, 64))
+		list(lid("LID", 0), decimal("BlockNum", 16, 16), decimal("PortNum", 32, 8)), unmatched(embed(PKeyTable, 64)))
 	_ = record(0x36, "VLArbitrationTableRecord", aka("VLArbTableRecord", "VLAR"), 72, queried,
-		list(lid("LID", 0), decimal("OutputPortNum", 16, 8).aka("PortNum"), decimal("BlockNum", 24, 8)), embed(VLArbitrationTable, 64))
+		list(lid("LID", 0), decimal("OutputPortNum", 16, 8).aka("PortNum"), decimal("BlockNum", 24, 8)), unmatched(embed(VLArbitrationTable, 64)))
 	_ = record(0xf3, "InformInfoRecord", aka("IIR"), 60, queried,
 		list(gid("SubscriberGID", 0), decimal("Enum", 128, 16).aka("SubscriberEnum")), embed(InformInfo, 192))
 )
@@ -131,7 +131,7 @@ var PathRecord = record(0x35, "PathRecord", aka("PR"), 64, queried, list(
 	decimal("QoSClass", 416, 12),
 	decimal("SL", 428, 4),
 ), pathMTU(432), pathRate(440), pathLifeTime(448), list(
-	decimal("Preference", 456, 8),
+	decimal("Preference", 456, 8).unmatched(),
 ))
 
 // MCMemberRecord is a multicast group, or a port's membership of one.

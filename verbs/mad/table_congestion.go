@@ -4,35 +4,30 @@ package mad
 // control maps and validity bits that a Get does not give back.
 
 // congestionLog is the one attribute that starts before the class's PayloadOffset.
-const (
-	congestionLog       AttrID = 0x13
-	offsetCongestionLog        = 32
-)
+const congestionLog, offsetCongestionLog = AttrID(0x13), 32
 
-func congestion(id AttrID, name, alias string, size int, places []place, fields ...*Field) *Attribute {
-	return define(Attribute{
-		Name: name, Aliases: aka(alias), Class: ClassCongestion, ID: id, Size: size, Methods: getOnly, places: places,
-	}, fields)
+func congestion(id AttrID, name, alias string, size int, places ...place) Attribute {
+	return Attribute{Name: name, Aliases: aka(alias), Class: ClassCongestion, ID: id, Size: size, Methods: getOnly, places: places}
 }
 
-var _ = congestion(0x11, "CongestionInfo", "CI", 4, nil,
+var _ = define(congestion(0x11, "CongestionInfo", "CI", 4), list(
 	hexa("CongestionInfo", 0, 16),
 	decimal("ControlTableCap", 16, 8),
-)
+))
 
-var _ = congestion(0x12, "CongestionKeyInfo", "CK", 16, nil,
+var _ = define(congestion(0x12, "CongestionKeyInfo", "CK", 16), list(
 	guid("CC_Key", 0).secret(),
 	flag("CC_KeyProtectBit", 64),
 	decimal("CC_KeyLeasePeriod", 80, 16),
 	decimal("CC_KeyViolations", 96, 16),
-)
+))
 
 var logType = enum("LogType", 0, 8, oneOf(Names{1: "Switch", 2: "CA"}))
 
 func switchLog(payload []byte) bool { return logType.Get(payload) == 1 }
 func caLog(payload []byte) bool     { return logType.Get(payload) == 2 }
 
-var _ = congestion(congestionLog, "CongestionLog", "CL", 220, nil,
+var _ = define(congestion(congestionLog, "CongestionLog", "CL", 220), list(
 	logType,
 	hexa("CongestionFlags", 8, 8),
 
@@ -54,9 +49,9 @@ var _ = congestion(congestionLog, "CongestionLog", "CL", 220, nil,
 	lid("Local_LID_CN", 160).column(13, 128).onlyIf(caLog),
 	lid("Remote_LID_CN_Entry", 176).column(13, 128).onlyIf(caLog),
 	decimal("Timestamp_CN_Entry", 192, 32).column(13, 128).onlyIf(caLog),
-)
+))
 
-var _ = congestion(0x14, "SwitchCongestionSetting", "SS", 76, nil,
+var _ = define(congestion(0x14, "SwitchCongestionSetting", "SS", 76), list(
 	hexa("Control_Map", 0, 32),
 	octets("Victim_Mask", 32, 256),
 	octets("Credit_Mask", 288, 256),
@@ -65,32 +60,32 @@ var _ = congestion(0x14, "SwitchCongestionSetting", "SS", 76, nil,
 	decimal("CS_Threshold", 560, 4),
 	hexa("CS_ReturnDelay", 576, 16),
 	decimal("Marking_Rate", 592, 16),
-)
+))
 
 // A block holds 48 ports, as ibccquery reads it.
-var _ = congestion(0x15, "SwitchPortCongestionSetting", "SP", 192, []place{blockAt(0, 0, lastPort/48)},
+var _ = define(congestion(0x15, "SwitchPortCongestionSetting", "SP", 192, blockAt(0, 0, lastPort/48)), list(
 	flag("Valid", 0).column(48, 32),
 	flag("Control_Type", 1).column(48, 32),
 	decimal("Threshold", 4, 4).column(48, 32),
 	decimal("Packet_Size", 8, 8).column(48, 32),
 	decimal("Cong_Parm", 16, 16).aka("Cong_Parm_Marking_Rate").column(48, 32),
-)
+))
 
-var _ = congestion(0x16, "CACongestionSetting", "CS", 132, nil,
+var _ = define(congestion(0x16, "CACongestionSetting", "CS", 132), list(
 	hexa("Port_Control", 0, 16),
 	hexa("Control_Map", 16, 16),
 	decimal("CCTI_Timer", 32, 16).column(16, 64),
 	decimal("CCTI_Increase", 48, 8).column(16, 64),
 	decimal("Trigger_Threshold", 56, 8).column(16, 64),
 	decimal("CCTI_Min", 64, 8).column(16, 64),
-)
+))
 
-var _ = congestion(0x17, "CongestionControlTable", "CT", 132, []place{blockAt(0, 0, 1023)},
+var _ = define(congestion(0x17, "CongestionControlTable", "CT", 132, blockAt(0, 0, 1023)), list(
 	decimal("CCTI_Limit", 0, 16),
 	decimal("CCT_Shift", 32, 2).column(64, 16),
 	decimal("CCT_Multiplier", 34, 14).column(64, 16),
-)
+))
 
-var _ = congestion(0x18, "Timestamp", "TI", 4, nil,
+var _ = define(congestion(0x18, "Timestamp", "TI", 4), list(
 	decimal("Timestamp", 0, 32),
-)
+))

@@ -1,7 +1,5 @@
 package mad
 
-import "slices"
-
 // The attributes of performance management.
 
 // Bits of the class's CapabilityMask, then of its CapabilityMask2.
@@ -135,29 +133,32 @@ var (
 	_ = counterSet(0x37, "PortRcvDataSL", aka("rcvsl"), numbered(16, counter("PortRcvDataSL", 32, 32).aka("RcvDataSL"))...)
 )
 
-// extendedSpeedsCounters defines one of the attribute's two layouts. Only
-// PortInfoExtended's FECModeActive tells which a port uses, so the request names
-// it. They are cleared by CounterSelect alone.
-func extendedSpeedsCounters(name, alias string, groups ...[]*Field) *Attribute {
-	counters := slices.Concat(groups...)
-	return define(Attribute{
-		Name: name, Aliases: aka(alias), Class: ClassPerf, ID: 0x1f, Size: counters[len(counters)-1].end() / 8,
+// PortExtendedSpeedsCounters has two layouts. Only PortInfoExtended's FECModeActive
+// tells which a port uses, so the request names it. CounterSelect alone clears them.
+
+func extendedSpeedsLayout(name, alias string, size int) Attribute {
+	return Attribute{
+		Name: name, Aliases: aka(alias), Class: ClassPerf, ID: 0x1f, Size: size,
 		Methods: getAndSet, SetStyle: SetClearsCounters, places: portInPayload,
-	}, list(
+	}
+}
+
+func extendedSpeedsStart() []*Field {
+	return list(
 		portSelect(),
 		hexa("CounterSelect", 64, 64).writable(),
 		counter("SyncHeaderErrorCounter", 128, 16),
 		counter("UnknownBlockCounter", 144, 16),
-	), counters)
+	)
 }
 
-var _ = extendedSpeedsCounters("PortExtendedSpeedsCounters", "extended_speeds",
+var _ = define(extendedSpeedsLayout("PortExtendedSpeedsCounters", "extended_speeds", 140), extendedSpeedsStart(),
 	numbered(12, counter("ErrorDetectionCounterLane", 160, 16)),
 	numbered(12, counter("FECCorrectableBlockCounterLane", 352, 32).aka("FECCorrectableBlockCtrLane")),
 	numbered(12, counter("FECUncorrectableBlockCounterLane", 736, 32).aka("FECUncorrectableBlockCtrLane")),
 )
 
-var _ = extendedSpeedsCounters("PortExtendedSpeedsCountersRSFEC", "rsfec",
+var _ = define(extendedSpeedsLayout("PortExtendedSpeedsCountersRSFEC", "rsfec", 152), extendedSpeedsStart(),
 	numbered(12, counter("FECCorrectableSymbolCounterLane", 352, 32).aka("FECCorrectableSymbolCtrLane")),
 	list(
 		counter("PortFECCorrectableBlockCounter", 1120, 32).aka("PortFECCorrectableBlockCtr"),
