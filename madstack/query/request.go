@@ -192,7 +192,7 @@ func (r *Request) encodeKnown(m mad.MAD) error {
 			}
 			mask |= field.Component
 		}
-		m.SetComponentMask(mask)
+		m.SetComponentMask(attr.CompleteComponents(mask, m.Payload()))
 	}
 	switch {
 	case isChange(method):
