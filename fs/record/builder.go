@@ -23,7 +23,9 @@ const (
 type Builder struct {
 	Buf    []byte
 	Format Format
-	open   bool // the record has a pair already
+
+	open    bool // the record has a pair already
+	ownLine bool // each pair has a line to itself
 }
 
 func (b *Builder) key(key string) {
@@ -32,6 +34,8 @@ func (b *Builder) key(key string) {
 		b.Buf = append(append(append(b.Buf, ',', '"'), key...), '"', ':')
 	case b.Format == JSON:
 		b.Buf = append(append(append(b.Buf, '{', '"'), key...), '"', ':')
+	case b.open && b.ownLine:
+		b.Buf = append(append(append(b.Buf, '\n'), key...), '=')
 	case b.open:
 		b.Buf = append(append(append(b.Buf, ' '), key...), '=')
 	default:
@@ -67,6 +71,12 @@ func (b *Builder) Word(key, word string) {
 func (b *Builder) Text(key, text string) {
 	b.key(key)
 	b.Buf = appendQuoted(b.Buf, text, b.Format)
+}
+
+// Reason adds an explanation.
+func (b *Builder) Reason(key string, err error) {
+	b.key(key)
+	b.Buf = appendSentence(b.Buf, err.Error(), b.Format)
 }
 
 // Uint adds a count or a LID.

@@ -1,6 +1,7 @@
 package record
 
 import (
+	"bytes"
 	"fmt"
 	"strings"
 	"unicode"
@@ -11,6 +12,15 @@ import (
 // Quote returns text in double quotes, as records show it: lossless, and inert in
 // a terminal, to grep and under eval. Bash's printf %b decodes what is inside.
 func Quote(text string) string { return string(appendQuoted(nil, text, Text)) }
+
+// appendSentence quotes the program's own prose, whose apostrophes stay readable.
+// They are inert within double quotes, as is whatever text the prose cites.
+func appendSentence(dst []byte, text string, format Format) []byte {
+	if format == JSON {
+		return appendQuoted(dst, text, JSON)
+	}
+	return append(dst, bytes.ReplaceAll(appendQuoted(nil, text, Text), []byte(`\x27`), []byte("'"))...)
+}
 
 // plain says which ASCII characters each format shows as they are.
 var plain = func() (table [JSON + 1][utf8.RuneSelf]bool) {

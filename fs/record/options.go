@@ -1,0 +1,124 @@
+package record
+
+import (
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+
+	"madfs/madstack/query"
+	"madfs/verbs/mad"
+)
+
+// optionSet is a set of a request line's options.
+type optionSet uint32
+
+const (
+	optionTarget optionSet = 1 << iota
+	optionID
+	optionTimeout
+	optionRetries
+	optionPort
+	optionInPort
+	optionBlock
+	optionMod
+	optionFields
+	optionClass
+	optionVersion
+	optionOUI
+	optionData
+	optionMAD
+	optionMADStatus
+	optionKey
+	optionForce
+	optionDestQP
+	optionDestSL
+	optionDestPKey
+
+	requestOptions = ^optionMAD
+	replyOptions   = optionRetries | optionMod | optionData | optionMADStatus | optionKey
+	rawOptions     = optionTarget | optionID | optionTimeout | optionRetries | optionMAD | optionKey |
+		optionDestQP | optionDestSL | optionDestPKey
+)
+
+type option struct {
+	bit   optionSet
+	parse func(p *Parser, value string) error
+}
+
+var options = map[string]option{
+	"target": {optionTarget, func(p *Parser, v string) (err error) {
+		p.line.Target, err = query.ParseTarget(v)
+		return err
+	}},
+	"id": {optionID, func(p *Parser, v string) error {
+		if p.line.ID = strings.Clone(v); v == "" {
+			return errors.New("it is empty")
+		}
+		return nil
+	}},
+	"timeout": {optionTimeout, func(p *Parser, v string) (err error) {
+		p.line.Timeout, err = ParseTimeout(v)
+		return err
+	}},
+	"retries": {optionRetries, func(p *Parser, v string) (err error) {
+		p.line.Retries, err = ParseRetries(v)
+		return err
+	}},
+	"port": {optionPort, func(p *Parser, v string) error {
+		p.line.Select.Given |= mad.SelectPort
+		return parseInto(&p.line.Select.Port, v, 8)
+	}},
+	"inport": {optionInPort, func(p *Parser, v string) error {
+		p.line.Select.Given |= mad.SelectInPort
+		return parseInto(&p.line.Select.InPort, v, 8)
+	}},
+	"block": {optionBlock, func(p *Parser, v string) error {
+		p.line.Select.Given |= mad.SelectBlock
+		return parseInto(&p.line.Select.Block, v, 32)
+	}},
+	"mod": {optionMod, func(p *Parser, v string) error {
+		p.line.Mod = new(mad.Modifier)
+		return parseInto(p.line.Mod, v, 32)
+	}},
+	"fields": {optionFields, func(p *Parser, v string) error {
+		p.fields = v
+		return nil
+	}},
+	"class":   {optionClass, func(p *Parser, v string) error { return parseClass(&p.line.Class, v) }},
+	"version": {optionVersion, func(p *Parser, v string) error { return parseInto(&p.line.Version, v, 8) }},
+	"oui":     {optionOUI, func(p *Parser, v string) error { return parseInto(&p.line.OUI, v, 24) }},
+	"data": {optionData, func(p *Parser, v string) (err error) {
+		p.line.Data, err = parseHex(v)
+		return err
+	}},
+	"mad": {optionMAD, func(p *Parser, v string) (err error) {
+		p.line.Raw, err = parseHex(v)
+		return err
+	}},
+	"madstatus": {optionMADStatus, func(p *Parser, v string) error { return parseInto(&p.line.Status, v, 16) }},
+	"key": {optionKey, func(p *Parser, v string) error {
+		key, err := mad.ParseNumber(v, 64)
+		if p.line.Key = new(mad.Key(key)); err != nil {
+			return errors.New("expected a 64-bit number, in decimal or after 0x")
+		}
+		return nil
+	}},
+	"force": {optionForce, func(p *Parser, v string) (err error) {
+		p.line.Force, err = parseSwitch(v)
+		return err
+	}},
+	"dest_qp": {optionDestQP, func(p *Parser, v string) error { return parseInto(&p.line.DestQP, v, 24) }},
+	"dest_sl": {optionDestSL, func(p *Parser, v string) error {
+		p.line.DestSL = new(mad.SL)
+		return parseInto(p.line.DestSL, v, 4)
+	}},
+	"dest_pkey": {optionDestPKey, func(p *Parser, v string) error {
+		if err := parseInto(&p.line.DestPKey, v, 16); err != nil || p.line.DestPKey.Partition() != 0 {
+			return err
+		}
+		return errors.New("expected a P_Key such as 0xffff, not a slot in the table")
+	}},
+}
+
+func optionNames() []string { return slices.Sorted(maps.Keys(options)) }

@@ -1,0 +1,248 @@
+package record
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"madfs/madstack"
+	"madfs/madstack/query"
+	"madfs/verbs/mad"
+)
+
+// MaxLine is the limit on a line, in bytes.
+const MaxLine = 1 << 20
+
+// Patience is how long requests wait unless they say otherwise.
+type Patience struct {
+	Timeout time.Duration
+	Retries uint16
+}
+
+// Line is what one line on send asks for.
+type Line struct {
+	query.Request
+	// IsReply: the line answers the received request whose id is ID.
+	IsReply bool
+}
+
+// Parser reads request lines. It is not safe for concurrent use.
+type Parser struct {
+	// Guest refuses requests by number, even for attributes that have a name.
+	Guest bool
+	// ReplyAttr is [query.Session.ReplyAttr].
+	ReplyAttr func(id string) (*mad.Attribute, error)
+
+	line   Line
+	words  []Word
+	values []Word // the name=value words that are not options
+	given  optionSet
+	fields string // the value of fields=
+
+	// A batch repeats one fields= on every line, and they can share its result.
+	lastAttr   *mad.Attribute
+	lastFields string
+	lastShow   *query.Show
+}
+
+// Parse reads one line. It returns nil for a blank line or a comment. The result
+// is valid until the next call; on an error it holds what was understood, if anything.
+func (p *Parser) Parse(text string, patience Patience) (*Line, error) {
+	p.line = Line{Request: query.Request{Timeout: patience.Timeout, Retries: patience.Retries}}
+	p.values, p.given, p.fields = p.values[:0], 0, ""
+	var err error
+	if p.words, err = Words(p.words[:0], text); err == nil && len(p.words) == 0 {
+		return nil, nil
+	} else if err == nil {
+		err = p.parseWords(p.words[0].Text, p.words[1:])
+	}
+	// Words point into the line, which may be a megabyte.
+	const worthKeeping = 64
+	if clear(p.words); cap(p.words) > worthKeeping {
+		p.words, p.values = nil, nil
+	}
+	return &p.line, err
+}
+
+func (p *Parser) parseWords(verb string, rest []Word) error {
+	switch {
+	case strings.EqualFold(verb, "raw"):
+		return p.parseRaw(rest)
+	case strings.EqualFold(verb, "reply"):
+		return p.parseReply(rest)
+	}
+	r := &p.line.Request
+	method, numericMethod, ok := parseMethod(verb)
+	switch {
+	case !ok && mad.AttributeNamed(verb) != nil:
+		return fmt.Errorf("a request starts with its method, as in: get %s", mad.AttributeNamed(verb).Name)
+	case !ok && slices.Contains(controlVerbs, strings.ToLower(strings.SplitN(verb, "=", 2)[0])):
+		return errors.New("that is a command; write it to ctl, not to send")
+	case !ok:
+		verb, _, _ = strings.Cut(verb, "=") // what follows may be a key
+		return unknown("method", verb, methodWords, "a request is METHOD ATTRIBUTE [TARGET] [name=value ...]")
+	case len(rest) == 0 || rest[0].equals != 0:
+		return fmt.Errorf("%s needs an attribute, as in: %[1]s PortInfo lid:7 port=3", method)
+	}
+	r.Method, r.Attr = method, mad.AttributeNamed(rest[0].Text)
+	numeric := r.Attr == nil
+	if numeric && parseInto(&r.AttrID, rest[0].Text, 16) != nil {
+		return unknown("attribute", rest[0].Text, attributeNames(), "the file named attributes lists them")
+	}
+	if err := p.parseOptions(rest[1:], requestOptions); err != nil {
+		return err
+	}
+	if p.Guest && (numeric || numericMethod) {
+		return fmt.Errorf("%w: only the owner of the mount may ask by number", madstack.ErrForbidden)
+	}
+	if numeric {
+		// A known attribute keeps its safeguards under its number.
+		if attr := mad.Find(r.Class, r.AttrID); attr != nil && isDecoded(r.Class) && attr.Methods.Has(method) {
+			r.Attr = attr
+		} else if method == mad.MethodSet && r.Target.Kind() == query.ByDefault {
+			return errors.New("set needs an explicit target; the local port is dr:0")
+		}
+	}
+	return p.parseFields()
+}
+
+var methodWords = []string{"get", "set", "gettable", "delete", "send", "trap", "report", "raw", "reply"}
+
+func attributeNames() (names []string) {
+	for _, attr := range mad.Attributes() {
+		names = append(names, attr.Name)
+	}
+	return names
+}
+
+func (p *Parser) parseRaw(rest []Word) error {
+	if err := p.parseOptions(rest, rawOptions); err != nil {
+		return err
+	} else if len(p.line.Raw) == 0 {
+		return errors.New("raw needs mad= and the MAD in hex")
+	}
+	return p.parseFields()
+}
+
+func (p *Parser) parseReply(rest []Word) (err error) {
+	if len(rest) == 0 {
+		return errors.New("reply needs the id of a received request, as in: reply r1 data=00ff")
+	}
+	id := rest[0].Text
+	if name, value, ok := rest[0].Pair(); ok && strings.EqualFold(name, "id") {
+		id = value
+	} else if ok {
+		return errors.New("the request's id comes first, as in: reply r1 data=00ff")
+	}
+	p.line.IsReply, p.line.ID = true, strings.Clone(strings.ToLower(id))
+	if p.line.Attr, err = p.ReplyAttr(p.line.ID); err != nil {
+		return err
+	}
+	if err := p.parseOptions(rest[1:], replyOptions); err != nil {
+		return err
+	}
+	return p.parseFields()
+}
+
+// parseOptions takes the target and the options, and sets aside the field values.
+func (p *Parser) parseOptions(words []Word, allowed optionSet) error {
+	for i, word := range words {
+		name, value, isPair := word.Pair()
+		if !isPair || strings.Contains(name, ":") {
+			if i > 0 && (p.given&optionTarget != 0 || !strings.Contains(word.Text, ":")) {
+				// The word is not repeated: it may be a key that has lost its name.
+				return fmt.Errorf("word %d is not name=value; write no spaces around =, and quote text that has spaces",
+					len(p.words)-len(words)+i+1)
+			}
+			name, value = "target", word.Text
+		}
+		known, isOption := options[strings.ToLower(name)]
+		switch {
+		case !isOption:
+			p.values = append(p.values, word)
+			continue
+		case p.given&known.bit != 0:
+			return fmt.Errorf("%s is given twice", strings.ToLower(name))
+		case allowed&known.bit == 0:
+			return fmt.Errorf("%s takes no %s", strings.ToLower(p.words[0].Text), strings.ToLower(name))
+		}
+		p.given |= known.bit
+		if err := known.parse(p, value); err != nil && known.bit == optionTarget {
+			return err
+		} else if err != nil {
+			return fmt.Errorf("%s: %w", strings.ToLower(name), err)
+		}
+	}
+	return nil
+}
+
+func (p *Parser) parseFields() error {
+	r := &p.line.Request
+	for _, word := range p.values {
+		name, value, _ := word.Pair()
+		var field *mad.Field
+		if r.Attr != nil {
+			field = r.Attr.Field(name)
+		}
+		switch {
+		case name == "":
+			return errors.New("a word starts with =; write no spaces around =")
+		case field == nil:
+			return unknownField("option or field", name, r.Attr, optionNames())
+		case p.given&optionData != 0:
+			return fmt.Errorf("give either data= or fields such as %s, not both", field.Name)
+		}
+		if err := r.Put(field, value); err != nil {
+			return err
+		}
+	}
+	if p.given&optionFields == 0 {
+		return nil
+	}
+	if r.Attr != p.lastAttr || p.fields != p.lastFields || p.lastShow == nil {
+		show, err := parseShow(r.Attr, p.fields)
+		if err != nil {
+			return err
+		}
+		p.lastAttr, p.lastFields, p.lastShow = r.Attr, strings.Clone(p.fields), show
+	}
+	r.Show = p.lastShow
+	return nil
+}
+
+func parseShow(attr *mad.Attribute, list string) (*query.Show, error) {
+	if attr == nil {
+		return nil, errors.New("fields= needs a known attribute")
+	}
+	show, named := &query.Show{}, map[*mad.Field]bool{}
+	for name := range strings.FieldsFuncSeq(list, func(c rune) bool { return c == ',' || c == ' ' }) {
+		if field := attr.Field(name); field != nil {
+			named[field] = true
+		} else if attr == mad.PortInfo && strings.EqualFold(name, "rate") {
+			show.Rate = true
+		} else {
+			return nil, unknownField("field", name, attr, nil)
+		}
+	}
+	if len(named) == 0 && !show.Rate {
+		return nil, errors.New("fields= names no field")
+	}
+	for _, field := range attr.Fields {
+		if named[field] {
+			show.Fields = append(show.Fields, field)
+		}
+	}
+	return show, nil
+}
+
+func unknownField(kind, name string, attr *mad.Attribute, candidates []string) error {
+	if attr == nil {
+		return unknown("option", name, candidates, "the file named help lists them")
+	}
+	for _, field := range attr.Fields {
+		candidates = append(candidates, field.Name)
+	}
+	return unknown(kind, name, candidates, "the file named attributes lists the fields of "+attr.Name)
+}
