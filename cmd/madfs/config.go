@@ -1,0 +1,69 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"os"
+
+	"madfs/fs"
+	"madfs/madstack/query"
+	"madfs/verbs/ibsim"
+	"madfs/verbs/sim"
+	"madfs/verbs/topology"
+	"madfs/verbs/umad"
+)
+
+// configure reads the files that the flags name, and opens the provider, which the
+// caller must close.
+func (o *options) configure() (config *fs.Config, err error) {
+	config = &fs.Config{Core: o.core, Patience: o.patience, MapAge: o.mapAge, AllowOther: o.allowOther}
+	if o.keys != "" {
+		if config.Query.Keys, err = query.LoadKeys(o.keys); err != nil {
+			return nil, fmt.Errorf("--keys: %w", err)
+		}
+	}
+	if o.nameMap != "" {
+		if config.Query.NameMap, err = readFile(o.nameMap, topology.ReadNameMap); err != nil {
+			return nil, fmt.Errorf("--node-name-map: %w", err)
+		}
+	}
+	switch {
+	case o.sim != "":
+		fabric, err := o.openSimulator()
+		if err != nil {
+			return nil, fmt.Errorf("--sim: %w", err)
+		}
+		config.Provider, config.Simulator = fabric, fabric
+	case o.ibsim == unnamed:
+		config.Provider, err = ibsim.Open(ibsim.Config{Attach: o.attach})
+	case o.ibsim != "":
+		config.Provider, err = ibsim.Open(ibsim.Config{Name: o.ibsim, Attach: o.attach})
+	default:
+		if config.Provider, err = umad.Open(umad.Config{Devices: o.devices}); err != nil && len(o.devices) == 0 {
+			err = fmt.Errorf("%w\nTo try madfs without hardware, add --sim", err)
+		}
+	}
+	return config, err
+}
+
+func (o *options) openSimulator() (_ *sim.Fabric, err error) {
+	topo := sim.BuiltIn()
+	if o.sim != unnamed {
+		if topo, err = readFile(o.sim, topology.Read); err != nil {
+			return nil, err
+		}
+	}
+	return sim.New(topo, sim.Config{Attach: o.attach})
+}
+
+func readFile[T any](path string, read func(io.Reader) (T, error)) (content T, err error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return content, err
+	}
+	defer file.Close()
+	if content, err = read(file); err != nil {
+		err = fmt.Errorf("%s: %w", path, err)
+	}
+	return content, err
+}

@@ -1,0 +1,354 @@
+package fs
+
+import (
+	"context"
+	"errors"
+	"io"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/gammazero/deque"
+
+	"madfs/madstack"
+	"madfs/madstack/query"
+	"madfs/verbs/mad"
+)
+
+// mailbox is an agent's queue of records, and the rule for when it has ended.
+//
+// A reader gets end of file when nothing is queued or owed, no writer is open, and
+// something has happened since it opened. The last clause lets `producer > send &
+// cat recv` start in either order. A writer that posts nothing counts as
+// something, for open readers or else for the next one, so that a typo cannot hang a script.
+type mailbox struct {
+	account *account
+
+	mu          sync.Mutex
+	queue       deque.Deque[item]
+	owed        int // requests that have not ended
+	lent        int // items that readers hold and may give back
+	unread      int // requests whose last record has not been read
+	unsolicited int // received requests that have not been read
+	writers     int
+	readers     int
+	lastRead    time.Time
+	waiting     int    // readers blocked now
+	events      uint64 // counts what may end a reader's wait for a first record
+	posts       uint64
+	emptyWriter bool // one has closed, and no reader has ended on that yet
+	endless     bool // the agent listens or follows
+	closed      bool
+	forReaders  signal
+	forWriters  signal
+}
+
+// signal wakes all who wait on it. Its methods need the lock that guards it.
+type signal struct{ fired chan struct{} }
+
+func (s *signal) next() <-chan struct{} {
+	if s.fired == nil {
+		s.fired = make(chan struct{})
+	}
+	return s.fired
+}
+
+func (s *signal) fire() {
+	if s.fired != nil {
+		close(s.fired)
+		s.fired = nil
+	}
+}
+
+// entry is a result as it waits, kept as a MAD so that any form can be read from it.
+type entry struct {
+	query.Result
+	cost    int32
+	dropped int32 // not 0: the entry is an overrun, and has no Result
+}
+
+// item is a run of an entry's records. A table has one for each row, then its last.
+type item struct {
+	*entry
+	from, to int32
+}
+
+func (i item) isLast() bool { return int(i.to) > i.Rows() }
+
+// reserve makes room for one request, waiting for it while somebody reads.
+func (m *mailbox) reserve(ctx context.Context, extra int, mayWait bool) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for {
+		err := errAgentFull
+		if m.closed {
+			return madstack.ErrClosed
+		} else if m.unread < maxUnread {
+			err = m.account.take(requestCost + extra)
+		}
+		if err == nil {
+			m.owed++
+			m.unread++
+			return nil
+		}
+		patience := readerPatience - time.Since(m.lastRead)
+		if m.waiting > 0 {
+			patience = readerPatience
+		}
+		switch {
+		case m.readers == 0 || m.unread == 0 || patience <= 0:
+			return err
+		case !mayWait:
+			return errWouldBlock
+		}
+		room := m.forWriters.next()
+		m.mu.Unlock()
+		select {
+		case <-room:
+		case <-time.After(patience):
+		case <-ctx.Done():
+		}
+		if m.mu.Lock(); ctx.Err() != nil {
+			return context.Canceled
+		}
+	}
+}
+
+// unreserve undoes reserve, for a request that was refused after all.
+func (m *mailbox) unreserve(extra int) {
+	m.account.give(requestCost + extra)
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.owed--
+	m.unread--
+	m.forReaders.fire()
+}
+
+// deliver queues the result of a reserved request.
+func (m *mailbox) deliver(result *query.Result) {
+	e := &entry{Result: *result, cost: requestCost}
+	if len(e.MAD) > mad.Size {
+		if err := m.account.take(len(e.MAD)); err != nil {
+			e.Status, e.Err, e.Answered, e.Table, e.MAD = query.StatusFailed, err, false, false, e.MAD[:mad.HeaderSize]
+		} else {
+			e.cost += int32(len(e.MAD))
+		}
+	}
+	e.MAD = slices.Clone(e.MAD)
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.owed--
+	m.push(e)
+}
+
+// offer queues a received request, or counts it as an overrun if there is no room.
+func (m *mailbox) offer(request *query.Result) bool {
+	cost := requestCost + len(request.MAD)
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.unsolicited < maxUnreadListening && m.account.take(cost) == nil {
+		e := &entry{Result: *request.Clone(), cost: int32(cost)}
+		e.MAD.HideSecrets()
+		m.unsolicited++
+		m.push(e)
+		return true
+	}
+	const mostDropped = 1<<31 - 1
+	if m.queue.Len() == 0 || m.queue.Back().dropped == 0 || m.queue.Back().dropped == mostDropped {
+		m.push(&entry{})
+	}
+	m.queue.Back().dropped++
+	return false
+}
+
+func (m *mailbox) push(e *entry) {
+	m.queue.PushBack(item{e, 0, int32(e.Rows()) + 1})
+	m.events++
+	m.forReaders.fire()
+}
+
+// reader is what the mailbox knows of one open recv.
+type reader struct {
+	whole     bool // takes a table as one item
+	mayWait   bool
+	openedAt  uint64 // the count of events then
+	hadReason bool   // there were records when it opened
+}
+
+func (m *mailbox) openReader(r *reader) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.closed {
+		return madstack.ErrClosed
+	}
+	m.readers++
+	m.lastRead = time.Now()
+	r.openedAt, r.hadReason = m.events, m.queue.Len() > 0 || m.lent > 0
+	return nil
+}
+
+func (m *mailbox) closeReader() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.readers--
+	m.forWriters.fire()
+	m.discardIfUnreachable()
+}
+
+// borrow waits for the next record, which the reader must then settle or give back.
+func (m *mailbox) borrow(ctx context.Context, r *reader) (item, error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for m.queue.Len() == 0 {
+		idle := m.owed == 0 && m.lent == 0 && m.writers == 0 && !m.endless
+		switch {
+		case m.closed, idle && (r.hadReason || m.events != r.openedAt || m.emptyWriter):
+			m.emptyWriter, r.hadReason = false, true
+			return item{}, io.EOF
+		case !r.mayWait:
+			return item{}, errWouldBlock
+		}
+		news := m.forReaders.next()
+		m.waiting++
+		m.mu.Unlock()
+		select {
+		case <-news:
+		case <-ctx.Done():
+		}
+		m.mu.Lock()
+		m.waiting--
+		// A record handed to a dying reader is lost, so an interrupt wins a tie.
+		if m.lastRead = time.Now(); ctx.Err() != nil {
+			return item{}, context.Canceled
+		}
+	}
+	m.emptyWriter = false
+	return m.lend(r), nil
+}
+
+// borrowMore is borrow for a read that has something already.
+func (m *mailbox) borrowMore(r *reader) (_ item, ok bool) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.queue.Len() == 0 {
+		return item{}, false
+	}
+	return m.lend(r), true
+}
+
+func (m *mailbox) lend(r *reader) item {
+	m.lent++
+	next := m.queue.PopFront()
+	if !r.whole && next.to > next.from+1 {
+		m.queue.PushFront(item{next.entry, next.from + 1, next.to})
+		next.to = next.from + 1
+	}
+	return next
+}
+
+// giveBack returns a record that was not read to its end, whole, for the next reader.
+func (m *mailbox) giveBack(i item) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.lent--
+	m.queue.PushFront(i)
+	m.forReaders.fire()
+}
+
+// receipt adds up items that have been read to their end.
+type receipt struct{ items, requests, unsolicited, cost int }
+
+func (r *receipt) add(i item) {
+	r.items++
+	if !i.isLast() || i.dropped != 0 {
+		return
+	}
+	r.cost += int(i.cost)
+	if i.Status == query.StatusRequest {
+		r.unsolicited++
+	} else {
+		r.requests++
+	}
+}
+
+func (m *mailbox) settle(r receipt) {
+	m.account.give(r.cost)
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.lent -= r.items
+	m.unread -= r.requests
+	m.unsolicited -= r.unsolicited
+	m.lastRead = time.Now()
+	m.forWriters.fire()
+	m.forReaders.fire()
+}
+
+// openWriter returns what closeWriter needs.
+func (m *mailbox) openWriter() (posts uint64, err error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.closed {
+		return 0, madstack.ErrClosed
+	}
+	m.writers++
+	m.emptyWriter = false
+	return m.posts, nil
+}
+
+func (m *mailbox) posted() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.posts++
+	m.emptyWriter = false
+}
+
+func (m *mailbox) closeWriter(postsAtOpen uint64) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.writers--; m.posts == postsAtOpen {
+		m.events++
+		m.emptyWriter = true
+	}
+	m.forReaders.fire()
+}
+
+func (m *mailbox) setEndless(endless bool) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.endless && !endless {
+		m.events++
+	}
+	m.endless = endless
+	m.forReaders.fire()
+}
+
+// close is called once nothing more will be delivered. Open readers get what is queued.
+func (m *mailbox) close() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.closed = true
+	m.forReaders.fire()
+	m.forWriters.fire()
+	m.discardIfUnreachable()
+}
+
+func (m *mailbox) discardIfUnreachable() {
+	if !m.closed || m.readers > 0 {
+		return
+	}
+	var unwanted receipt
+	for i := range m.queue.Iter() {
+		unwanted.add(i)
+	}
+	m.queue = deque.Deque[item]{}
+	m.account.give(unwanted.cost)
+}
+
+// backlog returns how many requests have not ended, and how many have ended unread.
+func (m *mailbox) backlog() (outstanding, unread int) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.owed, m.unread - m.owed + m.unsolicited
+}
+
+func isEnd(err error) bool { return errors.Is(err, io.EOF) }

@@ -1,0 +1,113 @@
+package fs
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"syscall"
+
+	"github.com/moby/sys/mountinfo"
+	"golang.org/x/sys/unix"
+)
+
+const (
+	fsName     = "madfs"
+	fsType     = "fuse." + fsName
+	fuseDevice = "/dev/fuse"
+	fuseHelper = "fusermount3"
+)
+
+// mountpoint is the directory that a server is mounted on.
+type mountpoint struct {
+	path string // absolute, with no links
+	ours *mountinfo.Info
+}
+
+func claimMountpoint(dir string) (*mountpoint, error) {
+	// O_PATH resolves the name without a word to a server that may be dead.
+	handle, err := unix.Open(dir, unix.O_PATH|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
+	if errors.Is(err, syscall.ENOENT) {
+		return nil, fmt.Errorf("cannot mount on %s: there is no such directory; make it with mkdir -p", dir)
+	} else if err != nil {
+		return nil, fmt.Errorf("cannot mount on %s: %w", dir, err)
+	}
+	path, err := os.Readlink(fmt.Sprint("/proc/self/fd/", handle))
+	if err = errors.Join(err, unix.Close(handle)); err != nil {
+		return nil, err
+	}
+
+	m := &mountpoint{path: path}
+	for {
+		top, err := m.top()
+		if err != nil || top == nil || top.FSType != fsType {
+			return m, err
+		}
+		if !errors.Is(unix.Statfs(path, new(unix.Statfs_t)), syscall.ENOTCONN) {
+			return nil, fmt.Errorf("madfs is already mounted on %s; use that mount, or end it with: %s -u %[1]s", path, fuseHelper)
+		}
+		if err := m.detach(); err != nil {
+			return nil, fmt.Errorf("clearing the dead mount on %s: %w", path, err)
+		}
+	}
+}
+
+// top returns what is mounted uppermost on the directory; nil if nothing is.
+func (m *mountpoint) top() (*mountinfo.Info, error) {
+	mounts, err := mountinfo.GetMounts(func(mount *mountinfo.Info) (skip, stop bool) { return mount.Mountpoint != m.path, false })
+	if len(mounts) == 0 {
+		return nil, err
+	}
+	return mounts[len(mounts)-1], err
+}
+
+func (m *mountpoint) noteMounted() (err error) {
+	m.ours, err = m.top()
+	return err
+}
+
+// unmount detaches our mount, unless it has gone already and left the place to another.
+func (m *mountpoint) unmount() error {
+	top, err := m.top()
+	if err != nil || top == nil || m.ours == nil || top.ID != m.ours.ID || top.Minor != m.ours.Minor {
+		return err
+	}
+	return m.detach()
+}
+
+// detach unmounts lazily, since a working directory or an open file makes a mount busy.
+func (m *mountpoint) detach() error {
+	if err := unix.Unmount(m.path, unix.MNT_DETACH|unix.UMOUNT_NOFOLLOW); !errors.Is(err, syscall.EPERM) {
+		return err
+	}
+	if output, err := exec.Command(fuseHelper, "-u", "-z", m.path).CombinedOutput(); err != nil {
+		return fmt.Errorf("%w: %s", err, bytes.TrimSpace(output))
+	}
+	return nil
+}
+
+// explainMountError puts the likely cause and its fix in place of the helper's exit status.
+func explainMountError(path string, allowOther bool, err error) error {
+	device, deviceErr := os.OpenFile(fuseDevice, os.O_RDWR, 0)
+	if deviceErr == nil {
+		defer device.Close()
+	}
+	_, helperErr := exec.LookPath(fuseHelper)
+	cause := err.Error()
+	switch {
+	case errors.Is(deviceErr, os.ErrNotExist), errors.Is(deviceErr, syscall.ENODEV):
+		cause = fuseDevice + " is missing; run modprobe fuse, or give the container the device (--device /dev/fuse)"
+	case deviceErr != nil:
+		cause = fmt.Sprintf("%v; run as root, or let users open it: chmod 666 %s", deviceErr, fuseDevice)
+	case helperErr != nil:
+		cause = "this user may not mount, and " + fuseHelper + " is not installed; install the fuse3 package, or run as root"
+	case os.Geteuid() == 0:
+		cause += "; in a container, mounting needs CAP_SYS_ADMIN"
+	case unix.Access(path, unix.W_OK) != nil:
+		cause = "you may not write to that directory; mount on one of your own"
+	case allowOther:
+		cause += "; for --allow-other, /etc/fuse.conf needs the line user_allow_other"
+	}
+	return fmt.Errorf("cannot mount on %s: %s", path, cause)
+}
