@@ -67,12 +67,12 @@ func recvFile(name string, format record.Format) fileSpec[*agent] {
 	}}
 }
 
-func (a *agent) admit(caller *account) error {
+func (a *agent) admit(caller *account) bool {
 	if caller.guest && caller != a.account {
-		return madstack.ErrForbidden
+		return false
 	}
 	a.unfinished.await()
-	return nil
+	return true
 }
 
 func (a *agent) openSender(o opening, frames bool) (gofs.FileHandle, error) {

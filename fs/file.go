@@ -15,8 +15,8 @@ const nominalSize = 4096
 
 // subject is what a directory's files are about: the mount, a port or an agent.
 type subject interface {
-	// admit is called before any of them is opened.
-	admit(caller *account) error
+	// admit says whether the caller may open them, once earlier closes have taken effect.
+	admit(caller *account) bool
 }
 
 // fileSpec declares one file of a directory.
@@ -115,8 +115,8 @@ func (f *file[S]) Open(ctx context.Context, flags uint32) (gofs.FileHandle, uint
 	case flags&syscall.O_NOFOLLOW != 0 && access&deliberate != 0:
 		return nil, 0, syscall.ELOOP
 	}
-	if err := f.dir.subject.admit(o.caller); err != nil {
-		return nil, 0, errnoOf(err)
+	if !f.dir.subject.admit(o.caller) {
+		return nil, 0, syscall.EACCES
 	}
 	handle, err := f.spec.open(f.dir.subject, o)
 	mode := uint32(fuse.FOPEN_DIRECT_IO | fuse.FOPEN_NOFLUSH | fuse.FOPEN_KEEP_CACHE)

@@ -61,7 +61,7 @@ func (p *port) fabricFor(user *account) *fabric.Fabric {
 	return p.ownersView
 }
 
-func (p *port) admit(*account) error { return nil }
+func (p *port) admit(*account) bool { return true }
 
 func (p *port) agentCount() int {
 	p.mu.Lock()

@@ -104,8 +104,8 @@ func (d *portDir) Rmdir(ctx context.Context, name string) syscall.Errno {
 		return syscall.EPERM
 	}
 	a := dir.subject
-	if err := a.admit(d.server.caller(ctx)); err != nil {
-		return errnoOf(err)
+	if !a.admit(d.server.caller(ctx)) {
+		return syscall.EPERM
 	}
 	p.mu.Lock()
 	delete(p.agents, name)

@@ -52,9 +52,9 @@ var simulatorFiles = []fileSpec[*Server]{
 	textFile("error", func(s *Server) []byte { return s.refusal.content() }),
 }
 
-func (s *Server) admit(*account) error {
+func (s *Server) admit(*account) bool {
 	s.unfinished.await()
-	return nil
+	return true
 }
 
 func (s *Server) stats() []byte {
