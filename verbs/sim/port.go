@@ -1,0 +1,182 @@
+package sim
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"madfs/verbs"
+	"madfs/verbs/mad"
+)
+
+// devicePort is an endpoint of an attached node, as the MAD core sees it.
+type devicePort struct {
+	fabric  *Fabric
+	device  *device
+	port    *port
+	highTID mad.TID
+	info    atomic.Pointer[verbs.Info]
+
+	// Guarded by the fabric's lock.
+	qps       [2]queuePair
+	queue     []completion // those from next on are yet to be polled
+	next      int
+	ready     sync.Cond
+	lent      []*packet // their MADs are the caller's until the next Poll
+	listening []verbs.Filter
+	closed    bool
+}
+
+type completion struct {
+	verbs.Completion
+	packet *packet
+}
+
+var _ verbs.Port = (*devicePort)(nil)
+
+func (p *devicePort) Traits() verbs.Traits { return verbs.Traits{Segments: true} }
+
+func (p *devicePort) Info() *verbs.Info { return p.info.Load() }
+
+func (p *devicePort) refreshInfo() {
+	own, n := p.port, p.port.node
+	info := &verbs.Info{
+		Device: p.device.name, Port: own.number,
+		NodeType: mad.NodeType(niNodeType.Get(n.info[:])), NodeGUID: n.guid(), Description: n.text(),
+		PortGUID: own.guid, GID: own.gid(), LID: own.lid, LMC: own.lmc, PKeys: own.pkeys,
+		State: mad.PortState(piState.Get(own.info[:])), PhysState: mad.PhysState(piPhysState.Get(own.info[:])),
+		SMLID: mad.LID(piSMLID.Get(own.info[:])), SMSL: mad.SL(piSMSL.Get(own.info[:])),
+	}
+	if own.up {
+		info.Rate = own.rate().String()
+	}
+	if p.device.unplugged {
+		info.Unusable = verbs.ErrDeviceGone
+	}
+	p.info.Store(info)
+}
+
+// usable returns why the port cannot be used, if it cannot.
+func (p *devicePort) usable() error {
+	switch {
+	case p.closed:
+		return verbs.ErrClosed
+	case p.device.unplugged:
+		return verbs.ErrDeviceGone
+	}
+	return nil
+}
+
+func (p *devicePort) Poll(out []verbs.Completion) (int, error) {
+	f := p.fabric
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for _, pkt := range p.lent {
+		f.release(pkt)
+	}
+	p.lent = p.lent[:0]
+	for p.next == len(p.queue) && !p.closed {
+		p.ready.Wait()
+	}
+	if p.closed {
+		return 0, verbs.ErrClosed
+	}
+	count := min(len(out), len(p.queue)-p.next)
+	for i := range count {
+		c := &p.queue[p.next+i]
+		out[i] = c.Completion
+		switch c.Kind {
+		case verbs.Received:
+			p.qps[c.QP].filled--
+			p.lent = append(p.lent, c.packet)
+		case verbs.Sent, verbs.Flushed:
+			p.qps[c.QP].sends--
+		}
+	}
+	if p.next += count; p.next >= len(p.queue)-p.next {
+		p.queue, p.next = slices.Delete(p.queue, 0, p.next), 0
+	}
+	return count, nil
+}
+
+func (p *devicePort) complete(c verbs.Completion, pkt *packet) {
+	p.queue = append(p.queue, completion{c, pkt})
+	p.ready.Signal()
+}
+
+// withdraw takes back the completions that are not yet polled and that match.
+func (p *devicePort) withdraw(matches func(*completion) bool) {
+	kept := slices.DeleteFunc(p.queue[p.next:], func(c completion) bool {
+		if !matches(&c) {
+			return false
+		}
+		if c.packet != nil {
+			p.fabric.release(c.packet)
+		}
+		return true
+	})
+	p.queue = p.queue[:p.next+len(kept)]
+}
+
+// stop takes back all work, as when the device goes.
+func (p *devicePort) stop() {
+	p.withdraw(func(*completion) bool { return true })
+	p.qps = [2]queuePair{}
+}
+
+func (p *devicePort) Close() error {
+	p.fabric.mu.Lock()
+	defer p.fabric.mu.Unlock()
+	p.close()
+	return nil
+}
+
+func (p *devicePort) close() {
+	p.closed = true
+	p.stop()
+	p.ready.Broadcast()
+}
+
+// Listen checks the filter as the kernel does. It selects nothing: like a real
+// device, the port passes up all that its node's own agents leave.
+func (p *devicePort) Listen(filter verbs.Filter) error {
+	const versions, ouisInClass = 0x83, 8
+	p.fabric.mu.Lock()
+	defer p.fabric.mu.Unlock()
+	switch {
+	case p.closed:
+		return verbs.ErrClosed
+	case !filter.Class.Valid():
+		return fmt.Errorf("class %s is not one that can be served", filter.Class)
+	case filter.Version >= versions:
+		return fmt.Errorf("class version %d is above the highest, %d", filter.Version, versions-1)
+	case filter.Class.HasOUI() && filter.OUI == 0:
+		return fmt.Errorf("class %s needs an OUI", filter.Class)
+	case filter.Class == mad.ClassSA && p.port == p.fabric.sm && overlap(filter.Methods, saMethods):
+		return fmt.Errorf("%w: the simulated SA runs on this port", verbs.ErrMethodInUse)
+	}
+	ouis := map[mad.OUI]bool{filter.OUI: true}
+	for _, other := range p.listening {
+		if other.Class != filter.Class || other.Version != filter.Version {
+			continue
+		}
+		if ouis[other.OUI] = true; other.OUI == filter.OUI && overlap(other.Methods, filter.Methods) {
+			return verbs.ErrMethodInUse
+		}
+	}
+	if len(ouis) > ouisInClass {
+		return errors.New("a class can have listeners for at most 8 OUIs")
+	}
+	p.listening = append(p.listening, filter)
+	return nil
+}
+
+func overlap(a, b mad.MethodMask) bool { return a[0]&b[0]|a[1]&b[1] != 0 }
+
+func (p *devicePort) Unlisten(filter verbs.Filter) {
+	p.fabric.mu.Lock()
+	defer p.fabric.mu.Unlock()
+	p.listening = slices.DeleteFunc(p.listening, func(other verbs.Filter) bool { return other == filter })
+}

@@ -1,0 +1,134 @@
+package sim
+
+import (
+	"madfs/verbs/mad"
+)
+
+var (
+	nrLID         = mad.NodeRecord.MustField("LID")
+	nrNodeInfo    = mad.NodeRecord.MustField("BaseVersion")
+	nrNodeGUID    = mad.NodeRecord.MustField("NodeGUID")
+	nrPortGUID    = mad.NodeRecord.MustField("PortGUID")
+	nrDescription = mad.NodeRecord.MustField("NodeString")
+
+	pirLID          = mad.PortInfoRecord.MustField("EndportLID")
+	pirPort         = mad.PortInfoRecord.MustField("PortNum")
+	pirPortInfo     = mad.PortInfoRecord.MustField("M_Key")
+	pirCapabilities = mad.PortInfoRecord.MustField("CapabilityMask")
+
+	lrFromLID  = mad.LinkRecord.MustField("FromLID")
+	lrFromPort = mad.LinkRecord.MustField("FromPort")
+	lrToPort   = mad.LinkRecord.MustField("ToPort")
+	lrToLID    = mad.LinkRecord.MustField("ToLID")
+
+	swirLID        = mad.SwitchInfoRecord.MustField("LID")
+	swirSwitchInfo = mad.SwitchInfoRecord.MustField("LinearFDBCap")
+
+	smirLID    = mad.SMInfoRecord.MustField("LID")
+	smirSMInfo = mad.SMInfoRecord.MustField("GUID")
+)
+
+// embedded returns the part of a record that starts with the field.
+func embedded(record []byte, first *mad.Field) []byte { return record[first.Offset/8:] }
+
+// eachEndpoint visits those of the nodes' endpoints that the manager can reach, or
+// only the one whose LIDs include the request's, if it names one in lid.
+func (f *Fabric) eachEndpoint(q *query, lid *mad.Field, nodes []*node, visit func(*port)) {
+	if q.take(lid) {
+		if p := f.portWithLID(mad.LID(lid.Get(q.wanted))); p != nil && p.reachable {
+			visit(p)
+		}
+		return
+	}
+	for _, n := range nodes {
+		for i := range n.endpoints() {
+			if p := &n.endpoints()[i]; p.reachable && q.status == 0 {
+				visit(p)
+			}
+		}
+	}
+}
+
+// served returns the ports whose records go by an endpoint's LID.
+func (p *port) served() []port {
+	if p.node.isSwitch {
+		return p.node.ports
+	}
+	return p.node.ports[p.number : p.number+1]
+}
+
+func (f *Fabric) nodeRecords(q *query) {
+	nodes := f.nodes
+	switch {
+	case q.gives(nrPortGUID):
+		nodes = f.byGUID[mad.GUID(nrPortGUID.Get(q.wanted))]
+	case q.gives(nrNodeGUID):
+		nodes = f.byGUID[mad.GUID(nrNodeGUID.Get(q.wanted))]
+	case q.gives(nrDescription):
+		nodes = f.byDescription[string(nrDescription.Text(q.wanted))]
+	}
+	f.eachEndpoint(q, nrLID, nodes, func(p *port) {
+		record := q.blank()
+		nrLID.Set(record, uint64(p.lid))
+		p.writeNodeInfo(embedded(record, nrNodeInfo))
+		copy(embedded(record, nrDescription), p.node.description[:])
+		q.consider(record)
+	})
+}
+
+func (f *Fabric) portInfoRecords(q *query) {
+	const anyWithTheseCapabilities = 1 << 31
+	var needed uint64
+	if q.mod&anyWithTheseCapabilities != 0 && q.take(pirCapabilities) {
+		needed = pirCapabilities.Get(q.wanted)
+	}
+	f.eachEndpoint(q, pirLID, f.nodes, func(end *port) {
+		for i := range end.served() {
+			p, record := &end.served()[i], q.blank()
+			pirLID.Set(record, uint64(end.lid))
+			pirPort.Set(record, uint64(p.number))
+			info := embedded(record, pirPortInfo)
+			copy(info, p.info[:])
+			piLocalPort.Set(info, uint64(end.number))
+			if needed&^piCapabilities.Get(info) == 0 {
+				q.consider(record)
+			}
+		}
+	})
+}
+
+func (f *Fabric) linkRecords(q *query) {
+	toGiven, to := q.take(lrToLID), mad.LID(lrToLID.Get(q.wanted))
+	f.eachEndpoint(q, lrFromLID, f.nodes, func(end *port) {
+		for i := range end.served() {
+			p := &end.served()[i]
+			if !p.up || p.peer == nil || toGiven && !p.peer.endpoint().hasLID(to) {
+				continue
+			}
+			record := q.blank()
+			lrFromLID.Set(record, uint64(end.lid))
+			lrFromPort.Set(record, uint64(p.number))
+			lrToPort.Set(record, uint64(p.peer.number))
+			lrToLID.Set(record, uint64(p.peer.endpoint().lid))
+			q.consider(record)
+		}
+	})
+}
+
+func (f *Fabric) switchInfoRecords(q *query) {
+	f.eachEndpoint(q, swirLID, f.switches, func(p *port) {
+		if p.node.isSwitch {
+			record := q.blank()
+			swirLID.Set(record, uint64(p.lid))
+			copy(embedded(record, swirSwitchInfo), p.node.switchInfo[:])
+			q.consider(record)
+		}
+	})
+}
+
+func (f *Fabric) smInfoRecords(q *query) {
+	record := q.blank()
+	smirLID.Set(record, uint64(f.sm.lid))
+	f.writeSMInfo(embedded(record, smirSMInfo))
+	q.consider(record)
+}

@@ -1,0 +1,258 @@
+package sim
+
+import (
+	"madfs/verbs/mad"
+)
+
+// packet is a message on its way. Whoever holds one passes it on or releases it.
+type packet struct {
+	mad mad.MAD // in buf, unless it is longer
+	envelope
+	buf [mad.Size]byte
+}
+
+// envelope holds the headers around a MAD.
+type envelope struct {
+	source, dest mad.LID
+	sl           mad.SL
+	pkey         mad.PKey
+	qkey         mad.QKey
+	destQP       mad.QPN
+	grh          mad.GRH // names the destination
+	sourceGID    mad.GID
+}
+
+// newPacket copies m, padding it to a packet's size unless its length counts.
+func (f *Fabric) newPacket(m mad.MAD) *packet {
+	var pkt *packet
+	if last := len(f.spare) - 1; last >= 0 {
+		pkt, f.spare = f.spare[last], f.spare[:last]
+	} else {
+		pkt = new(packet)
+	}
+	pkt.mad = append(pkt.buf[:0], m...)
+	if len(m) == 0 || !m.RMPPActive() {
+		pkt.mad = pkt.mad.Padded(&pkt.buf)
+	}
+	return pkt
+}
+
+func (f *Fabric) release(pkt *packet) {
+	pkt.mad = nil
+	f.spare = append(f.spare, pkt)
+}
+
+// single makes the message one plain packet, as the makings of its response.
+func (pkt *packet) single() {
+	if pkt.mad.RMPPActive() {
+		pkt.mad = pkt.mad[:min(len(pkt.mad), mad.Size)]
+		clear(pkt.buf[copy(pkt.buf[:], pkt.mad):])
+		pkt.mad = pkt.buf[:]
+		pkt.mad.SetRMPPActive(false)
+	}
+}
+
+// segments returns how many packets the message is on the wire.
+func (pkt *packet) segments() uint64 {
+	if len(pkt.mad) <= mad.Size {
+		return 1
+	}
+	each := pkt.mad.Class().PayloadSize()
+	return uint64((len(pkt.mad.Payload()) + each - 1) / each)
+}
+
+// transmit carries a packet from an endpoint to wherever it ends.
+func (f *Fabric) transmit(pkt *packet, from *port) {
+	var at *port
+	switch {
+	case from.node.unplugged():
+	case pkt.mad.Class() != mad.ClassSubnDirected:
+		at = f.forward(from, pkt.dest, pkt.segments(), nil)
+	case pkt.mad.Returning():
+		at = retrace(pkt.mad, from)
+	default:
+		at = followRoute(pkt.mad, from)
+	}
+	switch {
+	case at == nil:
+		f.release(pkt)
+	case pkt.mad.IsResponse():
+		f.deliver(pkt, at)
+	default:
+		f.interfere(pkt, at)
+	}
+}
+
+// cross sends packets out of a port, and returns where they come in; nil if the link is down.
+func (p *port) cross(packets uint64) *port {
+	if !p.up || p.peer == nil {
+		return nil
+	}
+	p.counters.addTraffic(sent, packets)
+	p.peer.counters.addTraffic(received, packets)
+	return p.peer
+}
+
+// forward takes packets to dest by the forwarding tables, and returns the port by
+// which they enter its node, or nil. With no packets it only looks, and tells visit
+// of each port that they would leave by.
+func (f *Fabric) forward(from *port, dest mad.LID, packets uint64, visit func(*port)) *port {
+	at := from
+	for range len(f.switches) + 2 { // any longer, and the tables hold a loop
+		out := at
+		if at.node.isSwitch {
+			if out = at.node.wayOut(dest); at.number == 0 && at.hasLID(dest) {
+				return at
+			}
+			if out == nil {
+				at.counters.add(relayErrors, packets)
+				at.counters.add(dlidMappingErrors, packets)
+				return nil
+			}
+		}
+		if out == out.endpoint() && out.hasLID(dest) && out.up {
+			return at
+		}
+		if out.number == 0 || !at.node.isSwitch && at != from {
+			return nil
+		}
+		if at = out.cross(packets); at == nil {
+			out.counters.add(xmitDiscards, packets)
+			out.counters.add(inactiveDiscards, packets)
+			return nil
+		}
+		if visit != nil {
+			visit(out)
+		}
+	}
+	return nil
+}
+
+// leave returns the port by which a directed SMP that is at p goes on, or nil.
+// Only a switch passes one on.
+func (p *port) leave(number byte, first bool) *port {
+	if !p.node.isSwitch && (!first || mad.PortNum(number) != p.number) || int(number) >= len(p.node.ports) {
+		return nil
+	}
+	return p.node.ports[number].cross(1)
+}
+
+// followRoute takes an outbound directed SMP to its end, noting the way back.
+func followRoute(m mad.MAD, at *port) *port {
+	back := m.ReturnPath()
+	for i, number := range m.Hops() {
+		if at = at.leave(number, i == 0); at == nil {
+			return nil
+		}
+		back[i+1] = byte(at.number)
+	}
+	m.SetHopPointer(m.HopCount() + 1)
+	return at
+}
+
+// retrace takes a returning directed SMP back to its start.
+func retrace(m mad.MAD, at *port) *port {
+	back := m.ReturnPath()
+	for hop := m.HopCount(); hop > 0 && at != nil; hop-- {
+		at = at.leave(back[hop], hop == m.HopCount())
+	}
+	m.SetHopPointer(0)
+	return at
+}
+
+// verdict is what becomes of a MAD that has reached its node.
+type verdict uint8
+
+const (
+	unclaimed verdict = iota // not for the node's own agents
+	answered                 // it has become its response
+	ignored
+)
+
+// deliver hands a packet that came in by a port to an agent of its node, to an
+// attached port, or to the stand-in for a host's kernel.
+func (f *Fabric) deliver(pkt *packet, at *port) {
+	end, outcome := at.endpoint(), ignored
+	if end.admits(pkt) {
+		outcome = f.offer(pkt, at)
+	}
+	switch {
+	case outcome == unclaimed && end.attached != nil:
+		end.attached.receive(pkt)
+	case outcome == unclaimed && isGetOrSet(pkt.mad):
+		pkt.single()
+		pkt.mad.MakeResponse(mad.StatusUnsupportedAttribute)
+		f.sendBack(pkt, end)
+	case outcome == answered:
+		f.settle()
+		f.sendBack(pkt, end)
+	default:
+		f.release(pkt)
+	}
+}
+
+func isGetOrSet(m mad.MAD) bool {
+	return (m.Method() == mad.MethodGet || m.Method() == mad.MethodSet) && !m.IsResponse()
+}
+
+// admits checks a packet's headers, and replaces its P_Key with the port's own.
+func (p *port) admits(pkt *packet) bool {
+	if p.node.unplugged() || pkt.mad.BaseVersion() != mad.BaseVersion || pkt.destQP != pkt.mad.Class().QP() {
+		return false
+	}
+	if pkt.destQP == mad.QP0 {
+		return true
+	}
+	if pkt.grh.Present && pkt.grh.GID != p.gid() {
+		return false
+	}
+	if pkt.pkey = p.keyThatAdmits(pkt.pkey); pkt.pkey == 0 {
+		p.increment(piPKeyViolations)
+		return false
+	}
+	if pkt.qkey != mad.QP1QKey {
+		p.increment(piQKeyViolations)
+		return false
+	}
+	return true
+}
+
+// keyThatAdmits returns the port's P_Key for the partition of theirs, or 0 if it has
+// none. Two limited members cannot talk.
+func (p *port) keyThatAdmits(theirs mad.PKey) mad.PKey {
+	for _, own := range p.pkeys {
+		if own.Partition() == theirs.Partition() && own.Partition() != 0 && own|theirs != own.Partition() {
+			return own
+		}
+	}
+	return 0
+}
+
+// offer lets the node's own agents answer.
+func (f *Fabric) offer(pkt *packet, at *port) verdict {
+	m, end := pkt.mad, at.endpoint()
+	switch class := m.Class(); {
+	case m.IsResponse():
+		if class.IsSMP() && m.Method() == mad.MethodTrapRepress {
+			return ignored
+		}
+		return unclaimed
+	case f.turnAway(pkt, at.node):
+		return answered
+	case class.IsSMP():
+		return f.answerSMP(m, at)
+	case class == mad.ClassPerf && isGetOrSet(m):
+		m.MakeResponse(answerPerf(m, at.node))
+		return answered
+	case class == mad.ClassSA && (end == f.sm || end == f.sm.node.faults.redirect):
+		return f.answerSA(pkt)
+	}
+	return unclaimed
+}
+
+// sendBack returns a packet that has become its response.
+func (f *Fabric) sendBack(pkt *packet, from *port) {
+	pkt.source, pkt.dest = pkt.dest, pkt.source
+	pkt.sourceGID, pkt.grh.GID = pkt.grh.GID, pkt.sourceGID
+	f.transmit(pkt, from)
+}
