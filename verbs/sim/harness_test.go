@@ -229,7 +229,8 @@ func (c *client) wantFields(a *mad.Attribute, payload []byte, values string) {
 	wanted := make([]byte, a.Size)
 	c.fill(a, wanted, values)
 	for word := range strings.FieldsSeq(values) {
-		if field := a.MustField(word[:strings.Index(word, "=")]); !field.Equal(payload, wanted) {
+		name, _, _ := strings.Cut(word, "=")
+		if field := a.MustField(name); !field.Equal(payload, wanted) {
 			c.t.Errorf("%s has %s=%s, want %s", a, field, field.AppendValue(nil, payload), word)
 		}
 	}

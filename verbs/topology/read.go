@@ -16,6 +16,8 @@ const (
 	anyGUID  = math.MaxUint64
 	maxLMC   = 7
 	maxNodes = int(mad.MaxUnicastLID)
+	// maxAllPorts is three times what the largest fat tree in one subnet has.
+	maxAllPorts = 1 << 20
 )
 
 // Read reads ibnetdiscover's output, with or without -g and -f, or an ibsim net file.
@@ -50,6 +52,7 @@ type reader struct {
 	byName map[string]*Node
 	byGUID map[mad.GUID]*Node
 	links  []link
+	ports  int // of all nodes so far
 	number int // of the line being read
 
 	// node takes the port lines that follow; nil between nodes.
@@ -230,6 +233,9 @@ func (r *reader) nodeLine(kind mad.NodeType, c cursor) error {
 	}
 	if len(r.fabric.Nodes) == maxNodes {
 		return fmt.Errorf("more nodes than the limit of %d, the LIDs in a subnet", maxNodes)
+	}
+	if r.ports += int(count); r.ports > maxAllPorts {
+		return fmt.Errorf("more ports than the limit of %d in all", maxAllPorts)
 	}
 	node := r.fabric.Add(kind, 0, mad.PortNum(count))
 	node.Name, node.Description, node.Line = name, name, r.number

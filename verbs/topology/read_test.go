@@ -2,6 +2,7 @@ package topology_test
 
 import (
 	"bytes"
+	"fmt"
 	"io"
 	"os"
 	"path/filepath"
@@ -59,6 +60,11 @@ func read(t testing.TB, text string) *topology.Fabric {
 func write(fabric *topology.Fabric) string { return string(fabric.AppendTo(nil, topology.Heading{})) }
 
 func swap(pairs ...string) string { return strings.NewReplacer(pairs...).Replace(sample) }
+
+func upTo(text string) string {
+	before, _, _ := strings.Cut(sample, text)
+	return before
+}
 
 func utf16(text string, order unicode.Endianness) string {
 	encoded, _ := unicode.UTF16(order, unicode.UseBOM).NewEncoder().String(text)
@@ -163,8 +169,8 @@ func TestReadNamesLineAndCause(t *testing.T) {
 		{"Switch: 0x0000000000200001 leaf1:", "line 1: this is the output of iblinkinfo"},
 		{strings.Repeat("\x00", 2<<20), "line 1: longer than the limit"},
 		{sample + sample, `line 37: node "S-0002c90300000001" is already on line 10`},
-		{sample[:strings.Index(sample, "vendid=0x0")], `line 20: node "R-0002c90300000020" is not in the file`},
-		{sample[:strings.Index(sample, "Rt\t")], "line 25: the file ends before"},
+		{upTo("vendid=0x0"), `line 20: node "R-0002c90300000020" is not in the file`},
+		{upTo("Rt\t"), "line 25: the file ends before"},
 		{sample[:len(sample)-20], "line 27: the description has no closing quote"},
 		{swap("Switch\t8", "Switch\t3"), `line 13: node "S-0002c90300000001" has no port 4`},
 		{swap("Switch\t8", "Switch\t255"), "line 10: expected a count of ports from 1 to 254"},
@@ -187,6 +193,18 @@ func TestReadNamesLineAndCause(t *testing.T) {
 	} {
 		if _, err := topology.Read(strings.NewReader(c.text)); err == nil || !strings.Contains(err.Error(), c.want) {
 			t.Errorf("got %v, want %s", err, c.want)
+		}
+	}
+}
+
+func TestReadLimitsNodesAndPorts(t *testing.T) {
+	for ports, want := range map[int]string{1: "line 49152: more nodes than the limit", 254: "line 4129: more ports than the limit"} {
+		var text []byte
+		for i := range 50000 {
+			text = fmt.Appendf(text, "Hca %d \"%d\"\n", ports, i)
+		}
+		if _, err := topology.Read(bytes.NewReader(text)); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %s", err, want)
 		}
 	}
 }
