@@ -1,0 +1,218 @@
+package view
+
+import (
+	"cmp"
+	"fmt"
+	"html"
+	"maps"
+	"math"
+	"slices"
+	"strings"
+
+	"madfs/madstack/fabric"
+	"madfs/verbs/mad"
+)
+
+const (
+	red       = "#cc0000"
+	maxListed = 8 // bad cables on an edge, or hosts in a box
+)
+
+var tierColours = [...]string{"#f4f4f4", "#d9ead3", "#cfe2f3", "#d9d2e9"}
+
+// drawing is map.dot in the making. Its labels are Graphviz's HTML.
+type drawing struct {
+	*layout
+	buf      []byte
+	troubled map[mad.GUID]bool
+}
+
+func (d *drawing) printf(format string, args ...any) { d.buf = fmt.Appendf(d.buf, format, args...) }
+
+// dotText also doubles backslashes, since Graphviz expands \N and its kin in any label.
+func dotText(text string) string {
+	return html.EscapeString(strings.ReplaceAll(printable(text), `\`, `\\`))
+}
+
+func dotName(node fabric.Identity) string {
+	return dotText(cmp.Or(strings.TrimSpace(node.Name), node.GUID.String()))
+}
+
+func plural(count int, one, many string) string {
+	if count == 1 {
+		return "1 " + one
+	}
+	return fmt.Sprint(count, " ", many)
+}
+
+// listed joins the first few lines, and counts the rest.
+func listed(lines []string) string {
+	if len(lines) > maxListed {
+		lines = append(lines[:maxListed-1:maxListed-1], fmt.Sprintf("and %d more", len(lines)-maxListed+1))
+	}
+	return strings.Join(lines, "<br/>")
+}
+
+func writeMap(_ *fabric.Fabric, survey *fabric.Survey) []byte {
+	d := &drawing{buf: appendNotes(nil, survey), troubled: map[mad.GUID]bool{}}
+	for _, p := range survey.Problems {
+		d.troubled[p.GUID] = true
+	}
+	d.layout = newLayout(survey, d.troubled)
+
+	// Names are wide, so a big fabric grows down the page.
+	direction := "rankdir=TB, ranksep=0.7, nodesep=0.12"
+	if d.folded {
+		direction = "rankdir=LR, ranksep=2, nodesep=0.15, splines=line"
+	}
+	d.printf("graph fabric {\n\tgraph [%s, pad=0.2, outputorder=edgesfirst, fontname=Helvetica, labelloc=t, label=<%s>]\n", direction, title(survey))
+	d.printf("\tnode [shape=box, style=\"rounded,filled\", color=\"#666666\", fontname=Helvetica, fontsize=10, height=0.3, margin=\"0.08,0.04\"]\n")
+	d.printf("\tedge [color=\"#999999\", fontname=Helvetica, fontsize=9]\n")
+	d.addBoxes()
+	d.addCables(survey)
+	d.addAbsent(survey)
+	return append(d.buf, "}\n"...)
+}
+
+func title(survey *fabric.Survey) string {
+	var switches, hosts, cables, bad int
+	for _, node := range survey.Nodes {
+		switches, hosts = switches+int(one(node.IsSwitch())), hosts+int(one(isHost(node)))
+		cables += countPorts(node, func(p *fabric.Port) bool { return p.Peer != nil && p.Leads() })
+		bad += countPorts(node, func(p *fabric.Port) bool { return isBad(p) && p.Leads() })
+	}
+	text := plural(switches, "switch", "switches") + ", " + plural(hosts, "host", "hosts") + ", " + plural(cables, "link", "links")
+	if bad > 0 {
+		text += ", " + inRed(fmt.Sprint(bad, " bad"))
+	}
+	if len(survey.Problems) > 0 {
+		text += "<br/>" + inRed("incomplete: trouble with "+plural(len(survey.Problems), "node", "nodes"))
+	}
+	return text
+}
+
+func inRed(text string) string { return `<font color="` + red + `">` + text + "</font>" }
+
+func (d *drawing) addBoxes() {
+	tiers := map[int][]*box{}
+	for _, b := range d.boxes {
+		tiers[b.tier] = append(tiers[b.tier], b)
+	}
+	for _, tier := range slices.Backward(slices.Sorted(maps.Keys(tiers))) {
+		d.printf("\t{\n\t\trank=same\n\t\tnode [fillcolor=%q]\n", tierColours[min(tier, len(tierColours)-1)])
+		for _, b := range tiers[tier] {
+			d.printf("\t\tb%d [label=<%s>]\n", b.id, d.boxLabel(b))
+		}
+		d.printf("\t}\n")
+	}
+}
+
+func (d *drawing) boxLabel(b *box) string {
+	var names []string
+	for _, node := range b.members {
+		name := dotName(node.Identity)
+		if b.tier == 0 && !d.folded {
+			name = strings.Replace(name, " ", "<br/>", 1) // hosts stand side by side
+		}
+		if d.troubled[node.GUID] || d.grouped && countPorts(node, isBad) > 0 {
+			name = inRed(name)
+		}
+		if hosts := hostsOn(node); d.folded && node.IsSwitch() && hosts > 0 {
+			name += " (" + plural(hosts, "host", "hosts") + ")"
+		}
+		names = append(names, name)
+	}
+	if b.tier == 0 || len(names) == 1 {
+		return listed(names)
+	}
+	// A name is about as wide as this many lines are high, so the box comes out square.
+	const aspect = 14
+	columns := int(math.Ceil(math.Sqrt(float64(len(names)) / aspect)))
+	table := fmt.Sprintf(`<table border="0" cellspacing="0" cellpadding="3"><tr><td colspan="%d"><b>%d switches</b></td></tr><tr>`, columns, len(names))
+	for column := range slices.Chunk(names, (len(names)+columns-1)/columns) {
+		table += `<td valign="top" balign="left">` + strings.Join(column, "<br/>") + "</td>"
+	}
+	return table + "</tr></table>"
+}
+
+// bundle is the cables between two boxes that are drawn as one edge.
+type bundle struct {
+	upper, lower *box
+	bad          bool
+}
+
+func (d *drawing) addCables(survey *fabric.Survey) {
+	var order []bundle
+	cables := map[bundle][]*fabric.Port{}
+	for port := range linkPorts(survey) {
+		if port.Peer == nil || !port.Leads() {
+			continue
+		}
+		upper, lower := d.boxOf[port.Node], d.boxOf[port.Peer.Node]
+		if upper == nil || lower == nil {
+			continue
+		}
+		if cmp.Or(upper.tier-lower.tier, lower.id-upper.id) < 0 {
+			upper, lower, port = lower, upper, port.Peer
+		}
+		key := bundle{upper, lower, isBad(port)}
+		if cables[key] == nil {
+			order = append(order, key)
+		}
+		cables[key] = append(cables[key], port)
+	}
+	slices.SortStableFunc(order, func(a, b bundle) int { return cmp.Or(a.upper.id-b.upper.id, a.lower.id-b.lower.id) })
+	for _, key := range order {
+		d.printf("\tb%d -- b%d [%s]\n", key.upper.id, key.lower.id, d.edgeStyle(key, cables[key]))
+	}
+}
+
+func (d *drawing) edgeStyle(key bundle, ports []*fabric.Port) string {
+	style := fmt.Sprintf("tooltip=%q", plural(len(ports), "link", "links"))
+	if d.folded && key.upper.tier != key.lower.tier {
+		style += ", tailport=e, headport=w"
+	}
+	if !key.bad {
+		if len(ports) > 1 && (d.grouped || !d.folded) {
+			style += fmt.Sprintf(", label=<%s>", plural(len(ports), "link", "links"))
+		}
+		return style + fmt.Sprintf(", penwidth=%.1f", 1+math.Log10(float64(len(ports))))
+	}
+	var lines []string
+	for _, port := range ports {
+		line := fmt.Sprintf("%s, could be %s", port.Rate, port.Best)
+		if !port.Degraded() {
+			line = min(port.State, port.Peer.State).String()
+		}
+		if d.folded {
+			line = fmt.Sprintf("%s[%d] to %s[%d]: %s", dotName(port.Node.Identity), port.Number, dotName(port.Peer.Node.Identity), port.Peer.Number, line)
+		}
+		lines = append(lines, line)
+	}
+	return style + fmt.Sprintf(", color=%q, fontcolor=%[1]q, penwidth=2, label=<%s>", red, listed(lines))
+}
+
+// addAbsent draws what is plugged in but is not in the map: silent nodes and duplicates.
+func (d *drawing) addAbsent(survey *fabric.Survey) {
+	absent := map[*box][]string{}
+	for _, p := range survey.Problems {
+		if p.At == nil || p.At.Peer != nil {
+			continue
+		}
+		name, place := "unknown node", fmt.Sprint("port ", p.At.Number)
+		if p.GUID != 0 {
+			name = dotName(p.Identity)
+		}
+		if d.grouped {
+			place = fmt.Sprintf("%s[%d]", dotName(p.At.Node.Identity), p.At.Number)
+		}
+		at := d.boxOf[p.At.Node]
+		absent[at] = append(absent[at], fmt.Sprintf("%s on %s: %s", name, place, p.Cause))
+	}
+	for _, b := range d.boxes {
+		if lines := absent[b]; lines != nil {
+			d.printf("\tabsent%d [style=\"rounded,dashed\", color=%q, fontcolor=%[2]q, label=<%s>]\n", b.id, red, listed(lines))
+			d.printf("\tb%d -- absent%[1]d [style=dashed, color=%q]\n", b.id, red)
+		}
+	}
+}
