@@ -25,6 +25,8 @@ func (b *eventBatch) keep(m []byte) mad.MAD {
 	return b.bytes[len(b.bytes)-len(m) : len(b.bytes) : len(b.bytes)]
 }
 
+func (b *eventBatch) empty() bool { return len(b.list) == 0 && len(b.bytes) == 0 }
+
 // reset empties the batch, and lets go of the memory that a mass cancellation took.
 func (b *eventBatch) reset() {
 	if cap(b.list) > 4*maxUndelivered || cap(b.bytes) > 4*maxUndelivered*mad.Size {
@@ -54,7 +56,8 @@ func (p *Port) complete(s *Send, result *Result) {
 }
 
 // Later runs call as a handler, after those already due. A layer above the core
-// reports its own outcomes this way, to keep them in order with the core's.
+// reports its own outcomes this way, to keep them in order with the core's. It
+// works on a closed port too.
 func (p *Port) Later(call func()) {
 	p.lock()
 	p.events.list = append(p.events.list, event{call: call})

@@ -24,7 +24,10 @@ func without(a, b mad.MethodMask) mad.MethodMask { return mad.MethodMask{a[0] &^
 // OnRequest gets the unsolicited MADs that match. If another agent or process owns
 // one of them, nothing changes and the error wraps [verbs.ErrMethodInUse].
 func (a *Agent) Listen(filter verbs.Filter) error {
-	const versionLimit = 0x83 // Linux's
+	const (
+		versionLimit = 0x83 // Linux's
+		maxOUI       = 1<<24 - 1
+	)
 	switch {
 	case a.onRequest == nil:
 		return fmt.Errorf("%w: the agent has no OnRequest", ErrInvalid)
@@ -32,6 +35,8 @@ func (a *Agent) Listen(filter verbs.Filter) error {
 		return fmt.Errorf("%w: class %s cannot be served; classes run from 0x01 to 0x4f, and 0x81", ErrInvalid, filter.Class)
 	case filter.Version >= versionLimit:
 		return fmt.Errorf("%w: class versions end at %d", ErrInvalid, versionLimit-1)
+	case filter.OUI > maxOUI:
+		return fmt.Errorf("%w: an OUI has 24 bits", ErrInvalid)
 	case filter.Class.HasOUI() != (filter.OUI != 0):
 		return fmt.Errorf("%w: classes 0x30 to 0x4f need an OUI, and the others take none", ErrInvalid)
 	}
@@ -115,9 +120,10 @@ func (p *Port) removeListeners(unwanted func(listener) bool) {
 
 // receive dispatches a MAD from the wire, or a local one (rule 7). m must stay
 // valid until the next delivery.
-func (p *Port) receive(m mad.MAD, from *mad.Address, local bool) {
+func (p *Port) receive(m mad.MAD, from *mad.Address, qp mad.QPN, local bool) {
 	p.stats.Received++
-	if len(m) < mad.HeaderSize {
+	// Anyone may send to QP1, so an SMP that arrives there has passed none of QP0's checks.
+	if len(m) < mad.HeaderSize || m.Class().QP() != qp {
 		p.stats.Dropped++
 		return
 	}

@@ -53,7 +53,7 @@ type flight struct {
 	ticket ticket
 	send   *Send // nil once reported
 
-	wire    mad.MAD // what is posted: packet, or a copy of a longer message
+	wire    mad.MAD // what is posted: packet, or a copy of an RMPP message
 	to      mad.Address
 	timeout time.Duration
 	isReply bool

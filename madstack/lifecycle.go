@@ -16,9 +16,9 @@ func (p *Port) launch(s *Send, owner *agentLane, destination *node) {
 	f := p.flights.take()
 	f.moveTo(flightReady)
 	f.send, s.flight = s, f
-	f.to, f.timeout, f.retriesLeft = s.To, max(s.Timeout, 0), int(s.Retries)
+	f.to, f.timeout, f.retriesLeft = s.To, min(max(s.Timeout, 0), maxTimeout), int(s.Retries)
 	f.attempts, f.heldWaits, f.mayRepost = 0, 0, false
-	if s.MAD.RMPPActive() && p.traits.Segments {
+	if s.MAD.RMPPActive() {
 		f.wire = slices.Clone(s.MAD)
 	} else {
 		clear(f.packet[copy(f.packet[:], s.MAD):])
@@ -125,12 +125,17 @@ func (p *Port) finishEarly(f *flight) {
 	p.finish(f, Result{Response: p.events.keep(f.early), From: f.earlyFrom})
 }
 
-// attemptExpired handles the provider's word that no response will come.
-func (p *Port) attemptExpired(header mad.MAD) {
+// attemptExpired handles the provider's word that no response will come. If it
+// gives a cause, such as a response too long to carry, a retry would fare no better.
+func (p *Port) attemptExpired(header mad.MAD, cause error) {
 	if len(header) < mad.HeaderSize {
 		return
 	}
-	if f := p.flights.request(header); f != nil && (f.state == flightWaiting || f.state == flightTombstone) {
+	switch f := p.flights.request(header); {
+	case f == nil, f.state != flightWaiting && f.state != flightTombstone:
+	case cause != nil:
+		p.finish(f, Result{Err: cause})
+	default:
 		p.expire(f)
 	}
 }

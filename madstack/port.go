@@ -3,7 +3,6 @@ package madstack
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"math/rand/v2"
 	"slices"
 	"sync"
@@ -112,7 +111,7 @@ func (p *Port) Close() error {
 		return nil
 	}
 	p.closed = true
-	for agent := range maps.Keys(p.agents) {
+	for agent := range p.agents {
 		p.deregister(agent)
 	}
 	p.stop(ErrClosed)
@@ -139,14 +138,22 @@ func (p *Port) lock() {
 func (p *Port) unlock() {
 	if !p.delivering {
 		p.pump()
-		if len(p.events.list) > 0 {
-			select {
-			case p.kick <- struct{}{}:
-			default:
-			}
+		if !p.events.empty() {
+			p.requestDelivery()
 		}
 	}
 	p.mu.Unlock()
+}
+
+func (p *Port) requestDelivery() {
+	if p.closed {
+		go p.deliver() // the port's own goroutines may have ended
+		return
+	}
+	select {
+	case p.kick <- struct{}{}:
+	default:
+	}
 }
 
 func (p *Port) pollDevice() {
@@ -184,9 +191,9 @@ func (p *Port) handle(c *verbs.Completion) {
 		if p.queues != nil {
 			p.queuePair(c.QP).recvsPosted--
 		}
-		p.receive(c.MAD, &c.From, false)
+		p.receive(c.MAD, &c.From, c.QP, false)
 	case c.Kind == verbs.Expired:
-		p.attemptExpired(c.MAD)
+		p.attemptExpired(c.MAD, c.Err)
 	default:
 		p.sendCompleted(c)
 	}

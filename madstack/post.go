@@ -96,7 +96,7 @@ func (p *Port) postLocal(f *flight) {
 	f.moveTo(flightPosted)
 	p.sent(f)
 	if outcome != verbs.LocalConsumed {
-		p.receive(smp, &mad.Address{LID: mad.PermissiveLID}, true)
+		p.receive(smp, &mad.Address{LID: mad.PermissiveLID}, mad.QP0, true)
 	} else if f.state != flightFree {
 		p.finish(f, Result{})
 	}

@@ -57,7 +57,7 @@ func (p *Port) stop(reason error) {
 	}
 	p.qps = [2]queuePair{}
 	for f := range p.flights.all {
-		if f.state == flightPosted || f.state == flightCancelling {
+		if f.onDevice() {
 			f.attempts++ // it may have left
 		}
 		p.notSent(f, reason)

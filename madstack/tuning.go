@@ -1,6 +1,9 @@
 package madstack
 
-import "time"
+import (
+	"math"
+	"time"
+)
 
 // Limits that protect the fabric (rule 13).
 const (
@@ -25,6 +28,9 @@ const (
 	// maxUnowned bounds the "unsupported" answers that a flood can queue.
 	maxUnowned = 256
 )
+
+// maxTimeout keeps deadlines from overflowing. It is the most that umad can take.
+const maxTimeout = math.MaxInt32 * time.Millisecond
 
 // The watchdog, for providers that time attempts themselves.
 const (

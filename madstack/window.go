@@ -141,6 +141,7 @@ func (p *Port) admit(id laneID) {
 			passedOver++
 		} else {
 			p.admitOne(id, owner)
+			passedOver = 0
 		}
 		if owner.fresh.head != nil || owner.ready.Len() > 0 {
 			owner.takeTurn()
