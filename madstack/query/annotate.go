@@ -62,7 +62,7 @@ func (o *operation) addRate(result *Result) {
 			conclude(node, nil)
 			return
 		}
-		port := mad.Selection{Port: mad.PortNum(answer.MAD.Modifier()), Given: mad.SelectPort}
+		port := mad.Selection{Port: mad.PortNum(o.send.MAD.Modifier()), Given: mad.SelectPort}
 		o.askNode(&Request{Attr: mad.MellanoxPortInfo, Select: port}, func(extended *Result) {
 			if extended.Status != StatusOK {
 				conclude(extended, nil)

@@ -45,18 +45,13 @@ func (o *operation) chooseKey() {
 	})
 }
 
+// findPortGUID trusts the key files first, then the SA, and last the port itself.
+// It gives 0 for a port whose word contradicts the files.
 func (o *operation) findPortGUID(tables *keyTables, then func(mad.GUID)) {
 	via, cache := o.via(), &o.session.port.portGUIDs
-	guid, known := cache.current()[via]
-	switch {
-	case o.detail != nil && o.detail.match != nil:
-		guid, known = o.detail.match.PortGUID, true
-	case via.kind == ByLID && tables.lids[via.lid] != 0:
-		guid, known = tables.lids[via.lid], true
-	case via.kind == ByRoute:
-		if walked, ok := tables.walk(o.info().PortGUID, via.route()); ok {
-			guid, known = walked, true
-		}
+	guid, known := tables.locate(o.info().PortGUID, via)
+	if !known {
+		guid, known = cache.current()[via]
 	}
 	if known {
 		then(guid)
@@ -68,8 +63,13 @@ func (o *operation) findPortGUID(tables *keyTables, then func(mad.GUID)) {
 		then(mad.GUID(guid))
 	}
 	askPort := func() {
-		o.need(&Request{Attr: mad.NodeInfo, Key: new(mad.Key)}, "with no key, to choose the port's key",
-			func(nodeInfo []byte) { learn(nodeInfoPortGUID.Get(nodeInfo)) })
+		o.need(&Request{Attr: mad.NodeInfo, Key: new(mad.Key)}, "with no key, to choose the port's key", func(nodeInfo []byte) {
+			if claimed := nodeInfoPortGUID.Get(nodeInfo); tables.placeElsewhere(mad.GUID(claimed), via) {
+				learn(0)
+			} else {
+				learn(claimed)
+			}
+		})
 	}
 	if via.kind != ByLID {
 		askPort()
@@ -78,7 +78,7 @@ func (o *operation) findPortGUID(tables *keyTables, then func(mad.GUID)) {
 	r := &Request{Attr: mad.NodeRecord, Data: make([]byte, mad.NodeRecord.Size), Named: []*mad.Field{recordLID}}
 	recordLID.Set(r.Data, uint64(via.lid))
 	o.ask(r, func(result *Result) {
-		if result.Status == StatusOK {
+		if result.Status == StatusOK && recordLID.Equal(result.Payload(), r.Data) {
 			learn(recordPortGUID.Get(result.Payload()))
 		} else {
 			askPort()

@@ -45,8 +45,10 @@ type Keys struct {
 
 type keyTables struct {
 	keys       map[mad.Class]map[mad.GUID]mad.Key
-	lids       map[mad.LID]mad.GUID
+	lids       map[mad.LID]mad.GUID // 0 for a LID that the file gives to several ports
 	neighbours map[portEnd]portEnd
+	// The ports that each of those two has a place for.
+	withLID, withCable map[mad.GUID]bool
 }
 
 type portEnd struct {
@@ -68,8 +70,10 @@ func LoadKeys(dir string) (*Keys, error) {
 	}
 	k := &Keys{dir: dir, checked: time.Now()}
 	k.stamp = k.currentStamp()
-	k.tables, err = readKeyTables(dir)
-	return k, err
+	if k.tables, err = readKeyTables(dir); err != nil {
+		return nil, err
+	}
+	return k, nil
 }
 
 func (k *Keys) current() *keyTables {
@@ -105,12 +109,15 @@ func (k *Keys) currentStamp() string {
 func isKeyTable(name string) bool { return strings.HasPrefix(name, "guid2") || name == neighbourFile }
 
 func readKeyTables(dir string) (*keyTables, error) {
-	t := &keyTables{keys: map[mad.Class]map[mad.GUID]mad.Key{}, lids: map[mad.LID]mad.GUID{}, neighbours: map[portEnd]portEnd{}}
+	t := &keyTables{
+		keys: map[mad.Class]map[mad.GUID]mad.Key{}, lids: map[mad.LID]mad.GUID{}, neighbours: map[portEnd]portEnd{},
+		withLID: map[mad.GUID]bool{}, withCable: map[mad.GUID]bool{},
+	}
 	for class, name := range keyFiles {
 		keys := map[mad.GUID]mad.Key{}
 		found, err := readNumbers(filepath.Join(dir, name), "0xGUID 0xKEY", []int{64, 64}, func(n []uint64) error {
 			if key, repeated := keys[mad.GUID(n[0])]; repeated && key != mad.Key(n[1]) {
-				return fmt.Errorf("port %s has two different keys", mad.GUID(n[0]))
+				return errors.New("an earlier line gives that port another key") // were the columns swapped, the GUID would be a key
 			}
 			keys[mad.GUID(n[0])] = mad.Key(n[1])
 			return nil
@@ -127,12 +134,18 @@ func readKeyTables(dir string) (*keyTables, error) {
 	_, lidErr := readNumbers(filepath.Join(dir, lidFile), "0xGUID 0xFIRST_LID 0xLAST_LID", []int{64, 16, 16}, func(n []uint64) error {
 		const mostLIDs = 1 << 7
 		for lid := n[1]; lid <= min(n[2], n[1]+mostLIDs-1); lid++ {
-			t.lids[mad.LID(lid)] = mad.GUID(n[0])
+			owner := mad.GUID(n[0])
+			if other, taken := t.lids[mad.LID(lid)]; taken && other != owner {
+				owner = 0
+			}
+			t.lids[mad.LID(lid)] = owner
 		}
+		t.withLID[mad.GUID(n[0])] = true
 		return nil
 	})
 	_, neighbourErr := readNumbers(filepath.Join(dir, neighbourFile), "0xGUID:PORT 0xGUID:PORT", []int{64, 8, 64, 8}, func(n []uint64) error {
 		t.neighbours[portEnd{mad.GUID(n[0]), mad.PortNum(n[1])}] = portEnd{mad.GUID(n[2]), mad.PortNum(n[3])}
+		t.withCable[mad.GUID(n[2])] = true
 		return nil
 	})
 	return t, errors.Join(lidErr, neighbourErr)
@@ -171,6 +184,24 @@ func readNumbers(path, form string, bits []int, each func([]uint64) error) (foun
 		return true, fmt.Errorf("%s: %w", path, err)
 	}
 	return true, nil
+}
+
+// locate returns the port that the files put at a LID or at the end of a route.
+func (t *keyTables) locate(local mad.GUID, target Target) (mad.GUID, bool) {
+	switch target.kind {
+	case ByLID:
+		return t.lids[target.lid], t.lids[target.lid] != 0
+	case ByRoute:
+		return t.walk(local, target.route())
+	default:
+		return 0, false
+	}
+}
+
+// placeElsewhere reports whether the files have a place for a port that claims to
+// be at a target which they cannot locate.
+func (t *keyTables) placeElsewhere(guid mad.GUID, target Target) bool {
+	return target.kind == ByLID && t.withLID[guid] || target.kind == ByRoute && t.withCable[guid]
 }
 
 // walk follows a route through the subnet manager's record of the cables.

@@ -66,19 +66,22 @@ func (o *operation) askSA(field *mad.Field, wanted Target, notFound func()) {
 		copy(field.Bytes(r.Data), wanted.Name())
 	}
 	o.ask(r, func(result *Result) {
-		if result.Status != StatusOK {
+		if result.Status != StatusOK && !errors.Is(result.Err, StatusErr{mad.ClassSA, mad.StatusSANoRecords}) {
 			o.more().saTrouble = result.Err
 			o.askMap()
 			return
 		}
-		matches := make([]Match, result.Rows())
-		for i := range matches {
+		var matches []Match
+		for i := range result.Rows() {
 			row := result.Row(i)
-			matches[i] = Match{
+			if !field.Equal(row, r.Data) {
+				continue
+			}
+			matches = append(matches, Match{
 				NodeGUID: mad.GUID(recordNodeGUID.Get(row)), PortGUID: mad.GUID(recordPortGUID.Get(row)),
 				Port: mad.PortNum(recordLocalPort.Get(row)), LID: mad.LID(recordLID.Get(row)),
 				Description: string(recordString.Text(row)),
-			}
+			})
 		}
 		if len(matches) == 0 {
 			notFound()

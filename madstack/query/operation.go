@@ -60,8 +60,8 @@ type detail struct {
 	force         bool
 	portGiven     bool // by mod=
 	turn          turn
-	busyRetries   int
-	redirects     int
+	busyRetries   uint8
+	redirects     uint8
 	attempts      int32 // copies that BUSY and redirection have used up
 	backOff       *time.Timer
 	answer        *Result
@@ -150,6 +150,7 @@ func (o *operation) newChild(r *Request, then func(*Result)) *operation {
 	}
 	r.Done = func(result *Result) {
 		o.detail.child = nil
+		o.session.childEnded()
 		if o.cancelled {
 			o.abort()
 			return
@@ -166,16 +167,17 @@ func (o *operation) newChild(r *Request, then func(*Result)) *operation {
 	}
 	child.more().parent, o.more().child = o, child
 	child.send.Urgent = o.send.Urgent
+	o.session.backlog.asking++
 	return child
 }
 
-// askNode gets an attribute from o's target by SMP, with o's key if that is an M_Key.
+// askNode gets an attribute by SMP, by default from o's target. Only that gets o's M_Key.
 func (o *operation) askNode(r *Request, then func(*Result)) {
 	if r.Target.kind == ByDefault {
 		r.Target = o.via()
-	}
-	if o.hasKey && o.send.MAD.Class().IsSMP() {
-		r.Key = new(o.send.MAD.Key())
+		if o.hasKey && o.send.MAD.Class().IsSMP() {
+			r.Key = new(o.send.MAD.Key())
+		}
 	}
 	o.ask(r, then)
 }
@@ -232,7 +234,11 @@ func (o *operation) end(err error, attempts int32) {
 	o.finish(&result)
 }
 
+// result adds to attempts those that BUSY and redirection have used up.
 func (o *operation) result(err error, attempts int32) Result {
+	if o.detail != nil {
+		attempts += o.detail.attempts
+	}
 	return Result{
 		ID: o.id, Status: statusOf(err), Err: err, Attr: o.attr, Target: o.target, Select: o.selection,
 		Show: o.show, Raw: o.raw, MAD: o.send.MAD[:mad.HeaderSize], Peer: o.send.To, Attempts: attempts,

@@ -176,8 +176,11 @@ func (q *ordering) leave(o *operation) {
 	if o.detail == nil || !o.detail.turn.ordered {
 		return
 	}
-	if turn := &o.detail.turn; turn.running {
+	turn := &o.detail.turn
+	if turn.running {
 		q.nodes[turn.node].running--
+	}
+	if turn.identified && q.nodes[turn.node] != nil {
 		q.advance(turn.node)
 	}
 	q.file()

@@ -103,6 +103,9 @@ func (r *Request) encode(packet *[mad.Size]byte) (mad.MAD, error) {
 	if err != nil {
 		return nil, err
 	}
+	if isChange(r.method()) && r.Target.kind == ByDefault && r.Address == nil && class != mad.ClassSA {
+		return nil, fmt.Errorf("%s needs an explicit target; the local port is dr:0", r.method())
+	}
 	m := mad.MAD(packet[:])
 	m.Init(class, r.method(), id, 0)
 	if r.Version != 0 {

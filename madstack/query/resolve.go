@@ -82,6 +82,8 @@ func (o *operation) reach(target Target) {
 		o.more().via = target
 	}
 	switch {
+	case target.kind == ByLID && target != o.target && !target.lid.IsUnicast():
+		o.fail(fmt.Errorf("the port has no LID (it is listed with %d); is a subnet manager running?", target.lid))
 	case target.kind == ByLID:
 		o.send.To.LID = target.lid
 		o.resolved()

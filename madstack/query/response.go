@@ -7,19 +7,27 @@ import (
 	"madfs/verbs/mad"
 )
 
-// check makes sure that a response with no error status is what o asked for, and
-// holds all that will be read from it.
+// check makes sure that a response holds all that will be read from it and, unless
+// it has a MAD status, that it is what o asked for.
 func (o *operation) check(response mad.MAD) (isTable bool, err error) {
 	request := o.send.MAD
 	isTable = request.Class() == mad.ClassSA && response.Method() == mad.MethodGetTableResp
 	switch {
 	case !response.Whole():
 		return false, fmt.Errorf("malformed response: %d bytes do not hold its headers", len(response))
+	case response.Class().IsSMP() && len(response) < mad.Size:
+		return false, fmt.Errorf("malformed response: an SMP of %d bytes", len(response))
+	case response.BaseVersion() != mad.BaseVersion:
+		return false, fmt.Errorf("malformed response: base version %d", response.BaseVersion())
+	case response.Status() != 0:
+		return false, nil
 	case o.attr == nil:
 	case response.Attr() != request.Attr():
 		return false, fmt.Errorf("mismatched response: attribute 0x%04x in answer to 0x%04x", response.Attr(), request.Attr())
 	case response.Method() != request.Method().Response():
 		return false, fmt.Errorf("mismatched response: %s in answer to %s", response.Method(), request.Method())
+	case request.Class().IsSMP() && (response.Modifier()^request.Modifier())&o.selectorBits() != 0:
+		return false, fmt.Errorf("mismatched response: modifier 0x%x in answer to 0x%x", response.Modifier(), request.Modifier())
 	case !isTable && len(response.Payload()) < o.attr.Size:
 		return false, fmt.Errorf("malformed response: %d bytes of a %s, which has %d",
 			len(response.Payload()), o.attr.Name, o.attr.Size)
@@ -30,7 +38,17 @@ func (o *operation) check(response mad.MAD) (isTable bool, err error) {
 	return isTable && err == nil, err
 }
 
+// selectorBits returns the bits of the modifier that say which port or block a
+// response is about. The top one is a flag of the sender's.
+func (o *operation) selectorBits() mad.Modifier {
+	if o.attr.Selectors() == 0 {
+		return 0
+	}
+	return 1<<31 - 1
+}
+
 func (o *operation) checkTable(table mad.MAD) error {
+	const recordAlignment = 8 // the last record may lack its padding
 	size, rows := table.RecordSize(), len(table.Payload())
 	least := 1
 	if o.attr != nil {
@@ -45,7 +63,7 @@ func (o *operation) checkTable(table mad.MAD) error {
 		return errors.New("malformed table: it is not an RMPP message, so its length is unknown")
 	case size < least:
 		return fmt.Errorf("malformed table: its records are %d bytes apart, and each needs %d", size, least)
-	case rows%size != 0 && (rows%size < least || o.attr == nil):
+	case rows%size != 0 && (rows%size < least || size-rows%size >= recordAlignment || o.attr == nil):
 		return fmt.Errorf("table cut short: %d bytes are not a whole number of %d-byte records", rows, size)
 	}
 	return nil

@@ -20,8 +20,7 @@ const (
 // findPort fills in the addressed port for an attribute whose PortSelect, unlike a
 // modifier, cannot say "this one".
 func (o *operation) findPort() {
-	if o.raw || o.attr == nil || !o.attr.PortInPayload() || o.selection.Given&mad.SelectPort != 0 ||
-		o.detail != nil && o.detail.portGiven {
+	if !o.lacksPort() {
 		o.readFirst()
 		return
 	}
@@ -52,6 +51,11 @@ func (o *operation) findPort() {
 	}
 }
 
+func (o *operation) lacksPort() bool {
+	return !o.raw && o.attr != nil && o.attr.PortInPayload() && o.selection.Given&mad.SelectPort == 0 &&
+		(o.detail == nil || !o.detail.portGiven)
+}
+
 func (o *operation) transmit() {
 	o.stage = stageSending
 	if err := o.session.agent.Send(&o.send); err != nil {
@@ -72,9 +76,6 @@ func (h *sendHandler) Done(_ *madstack.Send, sent *madstack.Result) {
 
 func (o *operation) sent(sent *madstack.Result) {
 	result := o.result(sent.Err, int32(sent.Attempts))
-	if o.detail != nil {
-		result.Attempts += o.detail.attempts
-	}
 	response := sent.Response
 	if response == nil {
 		result.MayHaveApplied = sent.Err != nil && sent.Attempts > 0 && isChange(o.send.MAD.Method())
@@ -82,6 +83,14 @@ func (o *operation) sent(sent *madstack.Result) {
 		return
 	}
 
+	if !o.raw {
+		var err error
+		if result.Table, err = o.check(response); err != nil {
+			result.Status, result.Err, result.MayHaveApplied = StatusFailed, err, o.isChange()
+			o.finish(&result)
+			return
+		}
+	}
 	status := response.Status()
 	if !o.raw && !o.cancelled {
 		if status&mad.StatusRedirect != 0 && !response.Class().IsSMP() {
@@ -92,14 +101,6 @@ func (o *operation) sent(sent *madstack.Result) {
 		if status&mad.StatusBusy != 0 && o.more().busyRetries < maxBusyRetries {
 			o.detail.attempts = result.Attempts
 			o.backOff()
-			return
-		}
-	}
-	if !o.raw && status == 0 {
-		var err error
-		if result.Table, err = o.check(response); err != nil {
-			result.Status, result.Err, result.MayHaveApplied = StatusFailed, err, o.isChange()
-			o.finish(&result)
 			return
 		}
 	}
@@ -130,7 +131,7 @@ func (o *operation) backOff() {
 func (o *operation) redirect(response mad.MAD) {
 	where := response.Payload()
 	if len(where) < mad.ClassPortInfo.Size {
-		o.end(errors.New("redirected, in a response too short to say where"), o.detail.attempts)
+		o.fail(errors.New("redirected, in a response too short to say where"))
 		return
 	}
 	to := mad.Address{
@@ -151,8 +152,11 @@ func (o *operation) redirect(response mad.MAD) {
 		err = fmt.Errorf("redirected to LID %d, which is no port's", to.LID)
 	}
 	if err != nil {
-		o.end(err, o.detail.attempts)
+		o.fail(err)
 		return
+	}
+	if !o.hasKey && addressOf(&to) != addressOf(&o.send.To) {
+		o.send.MAD.SetKey(0) // it came from the key files, and is the first port's alone
 	}
 	o.detail.redirects++
 	o.send.To, o.send.Urgent = to, true

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/gammazero/deque"
+
 	"madfs/madstack"
 	"madfs/verbs/mad"
 )
@@ -22,6 +24,7 @@ type Config struct {
 	// OnResult gets the result of each request that has no Done of its own.
 	OnResult func(*Result)
 	// OnRequest gets what [Session.Listen] asks for, and reports whether it took it.
+	// The request's keys are intact, since a server has to check them.
 	OnRequest func(*Result) bool
 	// Guest makes the session read-only, with no keys, raw requests or listening.
 	Guest bool
@@ -40,6 +43,7 @@ type Session struct {
 	first, last *operation // the outstanding requests, oldest first; no children
 	ids         idIndex
 	order       sessionOrdering
+	backlog     backlog
 	lookups     mapLookups
 	inbox       inbox
 	packet      [mad.Size]byte
@@ -84,7 +88,7 @@ func (s *Session) submit(r *Request) (*operation, error) {
 	}
 	s.admit(o, r.ID)
 	s.port.order.enter(o)
-	o.resolve()
+	s.start(o)
 	return o, nil
 }
 
@@ -180,7 +184,7 @@ func (s *Session) Close() {
 	s.closed = true
 	s.cancelAll()
 	s.lookups.stop()
-	s.inbox = inbox{}
+	s.inbox, s.backlog.waiting = inbox{}, deque.Deque[*operation]{}
 	s.port.unlock()
 	s.agent.Close()
 	s.lookups.running.Wait()

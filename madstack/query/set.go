@@ -10,13 +10,13 @@ import (
 	"madfs/verbs/mad"
 )
 
+var errNoCounters = errors.New("name the counters to clear, as in SymbolErrorCounter=0, or give a mask in CounterSelect=")
+
 // checkChange applies the safeguards that need no answer from the fabric, and
 // turns the counters named into their select bits.
 func (r *Request) checkChange(m mad.MAD) error {
 	attr := r.Attr
 	switch {
-	case r.Target.kind == ByDefault && r.Address == nil && m.Class() != mad.ClassSA:
-		return errors.New("set needs an explicit target; the local port is dr:0")
 	case attr.Selectors()&mad.SelectPort != 0 && r.Select.Given&mad.SelectPort == 0 && (r.Mod == nil || attr.PortInPayload()):
 		return fmt.Errorf("set %s needs port=", attr.Name)
 	case len(r.Named) == 0 && len(r.Data) > 0 && r.Force:
@@ -24,7 +24,7 @@ func (r *Request) checkChange(m mad.MAD) error {
 	case len(r.Named) == 0 && len(r.Data) > 0:
 		return fmt.Errorf("data= would overwrite all of %s; name the fields to change, or add force=on", attr.Name)
 	case len(r.Named) == 0 && attr.SetStyle == mad.SetClearsCounters:
-		return errors.New("name the counters to clear, as in SymbolErrorCounter=0, or give a mask in CounterSelect=")
+		return errNoCounters
 	case len(r.Named) == 0:
 		return fmt.Errorf("%s %s names no field", r.method(), attr.Name)
 	}
@@ -39,6 +39,10 @@ func (r *Request) checkChange(m mad.MAD) error {
 		case !field.Writable && attr.SetStyle != mad.SetByComponents:
 			return fmt.Errorf("%s is read-only", field.Name)
 		}
+	}
+	selects := func(f *mad.Field) bool { return f.Writable && f.Get(m.Payload()) != 0 }
+	if attr.SetStyle == mad.SetClearsCounters && !slices.ContainsFunc(attr.Fields, selects) {
+		return errNoCounters
 	}
 	return nil
 }
@@ -135,6 +139,8 @@ func (o *operation) guardPath(current mad.MAD) {
 	switch {
 	case state != mad.PhysDisabled && state != mad.PhysSleep:
 		o.transmit()
+	case current.Class() == mad.ClassSubnDirected && o.send.MAD.HopCount() == 0:
+		o.transmit() // it crosses no link, and neither will the Set that undoes it
 	case port == 0 || port == mad.PortNum(portInfoLocalPort.Get(current.Payload())):
 		o.refuseToCut(port)
 	case current.Class() == mad.ClassSubnDirected:
@@ -157,7 +163,7 @@ func (o *operation) guardReturn(port mad.PortNum) {
 	o.askNode(&Request{Attr: table, Select: mad.Selection{Block: uint32(home / entriesInBlock), Given: mad.SelectBlock}},
 		func(result *Result) {
 			switch {
-			case result.Status == StatusError: // a host, which answers by the port that was asked
+			case isUnsupported(result): // a host, which answers by the port that was asked
 				o.transmit()
 			case result.Status != StatusOK:
 				o.end(fmt.Errorf("checking the way back, so nothing was changed: %w", result.Err), result.Attempts)
@@ -169,22 +175,32 @@ func (o *operation) guardReturn(port mad.PortNum) {
 		})
 }
 
+func isUnsupported(result *Result) bool {
+	return result.Status == StatusError &&
+		(result.MAD.Status() == mad.StatusUnsupportedAttribute || result.MAD.Status() == mad.StatusUnsupportedMethod)
+}
+
 // guardRoute checks a route that may pass through its target before ending there.
 func (o *operation) guardRoute(response mad.MAD, port mad.PortNum) {
-	route := mad.Route(o.send.MAD.Hops())
-	var suspects []mad.Route // the nodes on the way that use a port of that number
-	for hop := range len(route) {
-		if route[hop] == byte(port) || hop > 0 && response.ReturnPath()[hop] == byte(port) {
+	route := mad.Route(o.send.MAD.Hops()) // of one hop or more
+	var suspects []mad.Route              // the nodes on the way that use a port of that number
+	for hop := 1; hop < len(route); hop++ {
+		if route[hop] == byte(port) || response.ReturnPath()[hop] == byte(port) {
 			suspects = append(suspects, route[:hop])
 		}
 	}
-	if len(suspects) == 0 {
+	leavesByIt := route[0] == byte(port)
+	if len(suspects) == 0 && !leavesByIt {
 		o.transmit()
 		return
 	}
-	const purpose = "to check the route"
+	const purpose = "to check the route, which force=on skips"
 	o.need(&Request{Attr: mad.NodeInfo}, purpose, func(nodeInfo []byte) {
 		target := nodeInfoNodeGUID.Get(nodeInfo)
+		if leavesByIt && mad.GUID(target) == o.info().NodeGUID {
+			o.refuseToCut(port)
+			return
+		}
 		var check func(suspects []mad.Route)
 		check = func(suspects []mad.Route) {
 			if len(suspects) == 0 {
