@@ -31,12 +31,16 @@ const (
 	controlPKeys      controlType = 10
 )
 
-const (
-	attachTimeout  = 5 * time.Second
-	controlTimeout = 100 * time.Millisecond
-)
+// controlTimeout is short because requests wait behind a refresh of the port's Info.
+const controlTimeout = 100 * time.Millisecond
 
-var errRefused = errors.New("ibsim refused")
+// attachTimeout is a variable so that tests need not wait it out.
+var attachTimeout = 5 * time.Second
+
+var (
+	errRefused = errors.New("ibsim refused")
+	errSilent  = errors.New("ibsim does not answer")
+)
 
 // attachment is one client slot of ibsim: a control socket and a data socket.
 type attachment struct {
@@ -70,6 +74,9 @@ func attach(base, node string, server bool) (_ *attachment, err error) {
 		return nil, fmt.Errorf("no ibsim is running under the name %q; start one, or give its IBSIM_SOCKNAME (%w)",
 			base, errors.Unwrap(err))
 	}
+	if err := a.awaitReader(); err != nil {
+		return nil, errors.Join(err, a.control.Close())
+	}
 	// ibsim exits if this socket is not there when it hears CONNECT.
 	conn, err := net.ListenUnixgram("unixgram", socketAddress(base, "in", key))
 	if err != nil {
@@ -96,6 +103,31 @@ func attach(base, node string, server bool) (_ *attachment, err error) {
 	return a, err
 }
 
+// awaitReader makes sure that ibsim is reading its control socket. A CONNECT that we
+// gave up on would make a frozen ibsim exit when it thaws. Every control message
+// that has a reply needs a slot, so this sends one that is dropped for its size.
+func (a *attachment) awaitReader() error {
+	deadline := time.Now().Add(attachTimeout)
+	raw, err := a.control.SyscallConn()
+	if err != nil {
+		return err
+	}
+	_ = a.control.SetDeadline(deadline)
+	if _, err := a.control.Write([]byte{0}); err != nil {
+		return fmt.Errorf("%w: %w", errSilent, errors.Unwrap(err))
+	}
+	for pause := 20 * time.Microsecond; time.Now().Before(deadline); pause = min(2*pause, controlTimeout) {
+		time.Sleep(pause)
+		var unread int
+		if failure := raw.Control(func(fd uintptr) { unread, err = unix.IoctlGetInt(int(fd), unix.SIOCOUTQ) }); failure != nil {
+			return failure
+		} else if err != nil || unread == 0 {
+			return err
+		}
+	}
+	return fmt.Errorf("%w: is it stopped?", errSilent)
+}
+
 // ask makes one control exchange and returns the reply's data.
 func (a *attachment) ask(kind controlType, data []byte, timeout time.Duration) ([]byte, error) {
 	a.controlling.Lock()
@@ -113,7 +145,7 @@ func (a *attachment) ask(kind controlType, data []byte, timeout time.Duration) (
 	}
 	for {
 		if _, err := a.control.Read(message); err != nil {
-			return nil, fmt.Errorf("ibsim does not answer: %w", errors.Unwrap(err))
+			return nil, fmt.Errorf("%w: %w", errSilent, errors.Unwrap(err))
 		}
 		switch controlType(binary.NativeEndian.Uint32(message[8:])) {
 		case kind:

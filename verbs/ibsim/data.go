@@ -139,8 +139,9 @@ func encode(message *[messageSize]byte, send *verbs.Send) {
 	}
 	binary.BigEndian.PutUint32(message[offsetDestQP:], uint32(send.To.QP))
 	binary.BigEndian.PutUint32(message[offsetSrcQP:], uint32(send.MAD.Class().QP()))
-	binary.BigEndian.PutUint64(message[offsetLength:], mad.Size)
-	copy(message[offsetMAD:], send.MAD)
+	length := copy(message[offsetMAD:], send.MAD)
+	clear(message[offsetMAD+length:])
+	binary.BigEndian.PutUint64(message[offsetLength:], uint64(length))
 }
 
 func decode(message *[messageSize]byte) verbs.Completion {
@@ -149,21 +150,17 @@ func decode(message *[messageSize]byte) verbs.Completion {
 	if binary.BigEndian.Uint32(message[offsetStatus:]) != 0 {
 		return verbs.Completion{Kind: verbs.Expired, MAD: m}
 	}
+	qp := m.Class().QP()
 	// Only the length of a table means anything: on a wire, every packet is whole.
 	if length := binary.BigEndian.Uint64(message[offsetLength:]); length < mad.Size {
 		if clear(m[length:]); m.RMPPActive() {
 			m = m[:length]
 		}
 	}
-	qp := mad.MAD(message[offsetMAD:]).Class().QP()
-	return verbs.Completion{
-		Kind: verbs.Received,
-		QP:   qp,
-		MAD:  m,
-		From: mad.Address{
-			LID: mad.LID(binary.BigEndian.Uint16(message[offsetSLID:])),
-			// The stock clients leave their source QP at 0.
-			QP: max(qp, mad.QPN(binary.BigEndian.Uint32(message[offsetSrcQP:]))),
-		},
+	from := mad.Address{LID: mad.LID(binary.BigEndian.Uint16(message[offsetSLID:]))}
+	if qp != mad.QP0 {
+		// The stock clients leave their source QP at 0.
+		from.QP = max(qp, mad.QPN(binary.BigEndian.Uint32(message[offsetSrcQP:])))
 	}
+	return verbs.Completion{Kind: verbs.Received, QP: qp, MAD: m, From: from}
 }

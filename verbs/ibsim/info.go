@@ -27,7 +27,7 @@ func identify(a *attachment, info *verbs.Info) error {
 		return err
 	}
 	info.Description = string(mad.NodeDescription.MustField("NodeString").Text(description))
-	return refresh(a, info)
+	return refresh(a, info, attachTimeout)
 }
 
 // askLocally gets an attribute of the attached node, before anything else reads the socket.
@@ -54,8 +54,8 @@ func askLocally(a *attachment, attr *mad.Attribute) ([]byte, error) {
 }
 
 // refresh reads what the subnet manager can change. On an error info keeps what it had.
-func refresh(a *attachment, info *verbs.Info) error {
-	portInfo, err := a.ask(controlPortInfo, nil, controlTimeout)
+func refresh(a *attachment, info *verbs.Info, timeout time.Duration) error {
+	portInfo, err := a.ask(controlPortInfo, nil, timeout)
 	if err != nil {
 		return err
 	}
@@ -68,7 +68,7 @@ func refresh(a *attachment, info *verbs.Info) error {
 		info.Rate = rate.String()
 	}
 
-	table, err := a.ask(controlPKeys, nil, controlTimeout)
+	table, err := a.ask(controlPKeys, nil, timeout)
 	if err != nil {
 		return err
 	}

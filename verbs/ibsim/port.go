@@ -51,7 +51,7 @@ func openPort(device, base, node string) (*port, error) {
 	return p, nil
 }
 
-// connect attaches the client, and the server if anything listens.
+// connect attaches the client.
 func (p *port) connect() error {
 	client, err := attach(p.base, p.node, false)
 	if errors.Is(err, errRefused) {
@@ -62,10 +62,7 @@ func (p *port) connect() error {
 	} else if err != nil {
 		return err
 	}
-	if err = identify(client, &p.latest); err == nil && p.filters > 0 {
-		err = p.serve()
-	}
-	if err != nil {
+	if err := identify(client, &p.latest); err != nil {
 		client.detach()
 		return err
 	}
@@ -82,7 +79,9 @@ func (p *port) readInfo() *verbs.Info {
 	defer p.mu.Unlock()
 	p.probe()
 	info := p.latest
-	if p.client == nil {
+	if p.closed {
+		info.Unusable = verbs.ErrClosed
+	} else if p.client == nil {
 		info.Unusable = errGone
 	}
 	return &info
@@ -93,7 +92,7 @@ func (p *port) probe() {
 	if p.closed {
 		return
 	}
-	if p.client != nil && isGone(refresh(p.client, &p.latest)) {
+	if p.client != nil && isGone(refresh(p.client, &p.latest, controlTimeout)) {
 		p.lose()
 		// With nothing outstanding, a new ibsim can take over unannounced. The request
 		// that is asking for Info now would be caught by the stop.
@@ -103,6 +102,9 @@ func (p *port) probe() {
 	}
 	if p.client == nil && p.connect() == nil {
 		p.notify(verbs.Completion{Kind: verbs.Restarted})
+	}
+	if p.client != nil && p.server == nil && p.filters > 0 {
+		_ = p.serve() // if another process serves there now, the next probe tries again
 	}
 }
 
@@ -217,7 +219,9 @@ func (p *port) notify(c verbs.Completion) {
 func (p *port) Listen(verbs.Filter) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.client == nil {
+	if p.closed {
+		return verbs.ErrClosed
+	} else if p.client == nil {
 		return errGone
 	}
 	if p.server == nil {
