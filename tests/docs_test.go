@@ -11,10 +11,10 @@ package tests
 // directory with madfs on the PATH. /mnt/mad stands for an empty scratch directory,
 // which the page must mount itself, and which is unmounted at the end.
 //
-// "sh stock" holds commands of infiniband-diags, one a line, with no output. They run
-// in order on ibsim and OpenSM, loaded with the fabric of --sim, and must succeed. A
-// line that ends in "# on HOST", such as host02, is a server: it runs there until the
-// page ends, and the next command is repeated until it succeeds.
+// "sh stock" holds commands of infiniband-diags, one a line, with no output. Each block
+// runs on a fresh ibsim and OpenSM, loaded with the fabric of --sim, and must succeed.
+// A line that ends in "# on HOST", such as host02, is a server: it runs there until
+// the block ends, and the next command is repeated until it succeeds.
 //
 // "text", "go" and the other languages that are no shell are left alone. Any other
 // fence fails the test. To exempt one, or a transcript, name what runs it on the line
@@ -47,8 +47,9 @@ type docCommand struct {
 }
 
 type docPage struct {
-	console, stock []docCommand
-	testedBy       []string
+	console  []docCommand
+	stock    [][]docCommand
+	testedBy []string
 }
 
 var (
@@ -67,10 +68,12 @@ func parseDocPage(text string) (page docPage, err error) {
 		case at[2] >= 0:
 			page.testedBy = append(page.testedBy, text[at[2]:at[3]])
 		case info == "sh stock":
+			var block []docCommand
 			for line := range strings.Lines(body) {
 				number++
-				page.stock = append(page.stock, docCommand{line: number, text: strings.TrimSpace(line)})
+				block = append(block, docCommand{line: number, text: strings.TrimSpace(line)})
 			}
+			page.stock = append(page.stock, block)
 		case info == "console" && strings.HasPrefix(body, indent+"$ "):
 			for line := range strings.Lines(body) {
 				number++
@@ -173,15 +176,21 @@ func checkDocTranscript(t *testing.T, commands []docCommand) (err error) {
 	return err
 }
 
-func checkDocStock(t *testing.T, commands []docCommand) {
+func checkDocStock(t *testing.T, blocks [][]docCommand) {
 	harness.Need(t, "smpquery")
 	m := harness.Start(t, "--sim")
-	fabric := ibsimtest.Start(t, m.File(t, m.Shell(t, "cat fabric/topology")))
+	topology := m.Shell(t, "cat fabric/topology")
 	// ibsim knows a node by its GUID, and a page by the first word of its description.
 	hosts := map[string]string{}
-	for _, match := range regexp.MustCompile(`(?m)^Ca.*"(H-\w+)".*"(\w+)`).FindAllStringSubmatch(m.Shell(t, "cat fabric/topology"), -1) {
+	for _, match := range regexp.MustCompile(`(?m)^Ca.*"(H-\w+)".*"(\w+)`).FindAllStringSubmatch(topology, -1) {
 		hosts[match[2]] = match[1]
 	}
+	for _, block := range blocks {
+		t.Run("", func(t *testing.T) { runDocStock(t, ibsimtest.Start(t, m.File(t, topology)), hosts, block) })
+	}
+}
+
+func runDocStock(t *testing.T, fabric *ibsimtest.Fabric, hosts map[string]string, commands []docCommand) {
 	var retryUntil time.Time
 	for _, command := range commands {
 		if at := docServerAt.FindStringSubmatch(command.text); at != nil {
