@@ -53,6 +53,7 @@ type Port struct {
 	flights    flightTable
 	outbox     []*flight // to be posted before mu is released
 	posting    []*flight
+	locals     []*flight
 	batch      []verbs.Send
 	qps        [2]queuePair
 	timers     timerHeap

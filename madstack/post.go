@@ -27,14 +27,13 @@ func (p *Port) pump() {
 // post hands ready flights to the device, in order and in as few batches as it can.
 func (p *Port) post(flights []*flight) {
 	remote := flights[:0]
-	p.batch = p.batch[:0]
-	var locals []*flight
+	p.batch, p.locals = p.batch[:0], p.locals[:0]
 	for _, f := range flights {
 		if f.state != flightReady {
 			continue
 		}
 		if p.queues != nil && isZeroHop(f.wire) {
-			locals = append(locals, f)
+			p.locals = append(p.locals, f)
 		} else if err := p.ensureSendable(f.qp()); err != nil {
 			p.refused(f, err)
 		} else {
@@ -54,7 +53,7 @@ func (p *Port) post(flights []*flight) {
 		remote, batch = remote[count:], batch[count:]
 	}
 	clear(p.batch)
-	for _, f := range locals {
+	for _, f := range p.locals {
 		// A local reply earlier in the list may have finished this one.
 		if f.state == flightReady {
 			p.postLocal(f)

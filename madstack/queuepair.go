@@ -13,7 +13,7 @@ type queuePair struct {
 	broken                   bool // in SQE, and the move back to RTS failed
 }
 
-var managementQPs = [...]mad.QPN{mad.QP0, mad.QP1}
+var bothQueuePairs = [...]mad.QPN{mad.QP0, mad.QP1}
 
 // start brings the port up, or leaves it stopped with the reason.
 func (p *Port) start() {
@@ -30,7 +30,7 @@ func (p *Port) startQueuePairs() error {
 	if p.queues == nil {
 		return nil
 	}
-	for _, qp := range managementQPs {
+	for _, qp := range bothQueuePairs {
 		var qkey mad.QKey
 		if qp == mad.QP1 {
 			qkey = mad.QP1QKey
@@ -51,7 +51,7 @@ func (p *Port) stop(reason error) {
 	}
 	p.stopped = reason
 	if p.queues != nil {
-		for _, qp := range managementQPs {
+		for _, qp := range bothQueuePairs {
 			_ = p.queues.ModifyQP(qp, verbs.QPReset, 0) // cannot fail, by contract
 		}
 	}
@@ -73,7 +73,7 @@ func (p *Port) replenish() {
 	if p.queues == nil || p.stopped != nil {
 		return
 	}
-	for _, qp := range managementQPs {
+	for _, qp := range bothQueuePairs {
 		state := p.queuePair(qp)
 		if missing := verbs.RecvDepth - state.recvsPosted; missing > 0 && p.queues.PostRecv(qp, missing) == nil {
 			state.recvsPosted = verbs.RecvDepth

@@ -74,7 +74,7 @@ func (e *end) poll(room int) {
 	for out := make([]verbs.Completion, room); ; {
 		count, err := e.Poll(out)
 		if err == nil && count == 0 {
-			err = errors.New("Poll returned with neither a completion nor an error")
+			err = errors.New("neither a completion nor an error")
 		}
 		if err != nil {
 			e.pollErr <- err
