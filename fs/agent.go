@@ -13,13 +13,12 @@ import (
 
 // agent is what an agent's directory stands for.
 type agent struct {
-	port       *port
-	account    *account // its maker's
-	session    *query.Session
-	mailbox    mailbox
-	refusal    refusal
-	unfinished unfinished
-	settings   atomic.Pointer[record.Settings]
+	port     *port
+	account  *account // its maker's
+	session  *query.Session
+	mailbox  mailbox
+	refusal  refusal
+	settings atomic.Pointer[record.Settings]
 
 	controlling sync.Mutex
 	closed      bool
@@ -54,7 +53,7 @@ var agentFiles = []fileSpec[*agent]{
 	recvFile("recv.json", record.JSON),
 	recvFile("recv.raw", record.Raw),
 	{name: "ctl", access: writable, open: func(a *agent, o opening) (gofs.FileHandle, error) {
-		return o.writer(a.controlContent, &record.Lines{}, commands(a.control), &a.refusal, &a.unfinished), nil
+		return o.writer(a.controlContent, &record.Lines{}, commands(a.control), &a.refusal), nil
 	}},
 	textFile("pending", (*agent).pending),
 	textFile("error", func(a *agent) []byte { return a.refusal.content() }),
@@ -67,13 +66,7 @@ func recvFile(name string, format record.Format) fileSpec[*agent] {
 	}}
 }
 
-func (a *agent) admit(caller *account) bool {
-	if caller.guest && caller != a.account {
-		return false
-	}
-	a.unfinished.await()
-	return true
-}
+func (a *agent) admit(caller *account) bool { return !caller.guest || caller == a.account }
 
 func (a *agent) openSender(o opening, frames bool) (gofs.FileHandle, error) {
 	nothing := func() []byte { return nil }
@@ -86,10 +79,10 @@ func (a *agent) openSender(o opening, frames bool) (gofs.FileHandle, error) {
 	}
 	s := &sender{agent: a, frames: frames, mayWait: o.flags.mayWait(), postsAtOpen: posts}
 	if frames {
-		return o.writer(nothing, &record.Frames{}, s, &a.refusal, &a.unfinished), nil
+		return o.writer(nothing, &record.Frames{}, s, &a.refusal), nil
 	}
-	s.parser = record.Parser{Guest: a.account.guest, ReplyAttr: a.session.ReplyAttr}
-	return o.writer(nothing, &record.Lines{}, s, &a.refusal, &a.unfinished), nil
+	s.resetParser()
+	return o.writer(nothing, &record.Lines{}, s, &a.refusal), nil
 }
 
 func (a *agent) control(line string) error {

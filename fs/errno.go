@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"syscall"
 
+	"madfs/fs/record"
 	"madfs/madstack"
 	"madfs/verbs"
 )
@@ -42,8 +43,7 @@ func errnoOf(err error) syscall.Errno {
 type refusal struct{ text atomic.Pointer[string] }
 
 func (r *refusal) note(where string, err error) {
-	// Messages may quote the input, and one line of it can be a megabyte.
-	r.text.Store(new(fmt.Sprintf("%s: %.2000s\n", where, err)))
+	r.text.Store(new(fmt.Sprintf("%s: %s\n", where, record.Brief(err))))
 }
 
 func (r *refusal) content() []byte {

@@ -15,7 +15,7 @@ const nominalSize = 4096
 
 // subject is what a directory's files are about: the mount, a port or an agent.
 type subject interface {
-	// admit says whether the caller may open them, once earlier closes have taken effect.
+	// admit says whether the caller may open them.
 	admit(caller *account) bool
 }
 
@@ -58,12 +58,34 @@ type opening struct {
 }
 
 func (o opening) snapshot(content func() []byte) *snapshot {
-	return &snapshot{account: o.caller, quick: content}
+	return &snapshot{account: o.caller, quick: content, turn: newTurn()}
 }
 
-func (o opening) writer(content func() []byte, splitter record.Splitter, to sink, r *refusal, u *unfinished) *writer {
-	return &writer{snapshot: o.snapshot(content), name: o.name, splitter: splitter, sink: to, refusal: r, unfinished: u}
+func (o opening) writer(content func() []byte, splitter record.Splitter, to sink, r *refusal) *writer {
+	return &writer{snapshot: o.snapshot(content), name: o.name, splitter: splitter, sink: to, refusal: r}
 }
+
+// turn lets one call at a time use a handle. Unlike a mutex it can be waited for
+// killably, which matters since the holder may wait without end.
+type turn chan struct{}
+
+func newTurn() turn { return make(turn, 1) }
+
+func (t turn) take(ctx context.Context) bool {
+	select {
+	case t <- struct{}{}:
+		return true
+	default:
+	}
+	select {
+	case t <- struct{}{}:
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
+
+func (t turn) pass() { <-t }
 
 // file is one lookup of a file.
 type file[S subject] struct {
@@ -118,6 +140,7 @@ func (f *file[S]) Open(ctx context.Context, flags uint32) (gofs.FileHandle, uint
 	if !f.dir.subject.admit(o.caller) {
 		return nil, 0, syscall.EACCES
 	}
+	o.caller.unfinished.await()
 	handle, err := f.spec.open(f.dir.subject, o)
 	mode := uint32(fuse.FOPEN_DIRECT_IO | fuse.FOPEN_NOFLUSH | fuse.FOPEN_KEEP_CACHE)
 	if flags&syscall.O_ACCMODE == syscall.O_WRONLY {

@@ -26,10 +26,11 @@ type mailbox struct {
 
 	mu          sync.Mutex
 	queue       deque.Deque[item]
-	owed        int // requests that have not ended
-	lent        int // items that readers hold and may give back
-	unread      int // requests whose last record has not been read
-	unsolicited int // received requests that have not been read
+	owed        int   // requests that have not ended
+	lent        int   // items that readers hold and may give back
+	unread      int   // requests whose last record has not been read
+	unsolicited tally // received requests that have not been read
+	overdrafts  int   // last lines taken since there was room
 	writers     int
 	readers     int
 	lastRead    time.Time
@@ -42,6 +43,9 @@ type mailbox struct {
 	forReaders  signal
 	forWriters  signal
 }
+
+// tally counts entries and what they cost.
+type tally struct{ count, cost int }
 
 // signal wakes all who wait on it. Its methods need the lock that guards it.
 type signal struct{ fired chan struct{} }
@@ -80,23 +84,13 @@ func (m *mailbox) reserve(ctx context.Context, extra int, mayWait bool) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	for {
-		err := errAgentFull
-		if m.closed {
-			return madstack.ErrClosed
-		} else if m.unread < maxUnread {
-			err = m.account.take(requestCost + extra)
+		err := m.tryReserve(extra)
+		if !errors.Is(err, errFull) {
+			return err
 		}
-		if err == nil {
-			m.owed++
-			m.unread++
-			return nil
-		}
-		patience := readerPatience - time.Since(m.lastRead)
-		if m.waiting > 0 {
-			patience = readerPatience
-		}
+		patience := m.patience()
 		switch {
-		case m.readers == 0 || m.unread == 0 || patience <= 0:
+		case m.unread == 0 || patience <= 0:
 			return err
 		case !mayWait:
 			return errWouldBlock
@@ -114,6 +108,47 @@ func (m *mailbox) reserve(ctx context.Context, extra int, mayWait bool) error {
 	}
 }
 
+func (m *mailbox) tryReserve(extra int) error {
+	if m.closed {
+		return madstack.ErrClosed
+	} else if m.unread >= maxUnread {
+		return errAgentFull
+	} else if err := m.account.take(requestCost + extra); err != nil {
+		return err
+	}
+	m.owed++
+	m.unread++
+	m.overdrafts = 0
+	return nil
+}
+
+// patience returns how much longer the agent counts as being read.
+func (m *mailbox) patience() time.Duration {
+	switch {
+	case m.waiting > 0:
+		return readerPatience
+	case m.readers > 0:
+		return readerPatience - time.Since(m.lastRead)
+	default:
+		return reopenPatience - time.Since(m.lastRead)
+	}
+}
+
+// reserveLast is reserve for a line that ends at close, when nobody is left to wait or be told.
+func (m *mailbox) reserveLast(extra int) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	err := m.tryReserve(extra)
+	if !errors.Is(err, errFull) || m.overdrafts == maxOverdrafts || extra > mostKept {
+		return err
+	}
+	m.account.overdraw(requestCost + extra)
+	m.owed++
+	m.unread++
+	m.overdrafts++
+	return nil
+}
+
 // unreserve undoes reserve, for a request that was refused after all.
 func (m *mailbox) unreserve(extra int) {
 	m.account.give(requestCost + extra)
@@ -124,9 +159,13 @@ func (m *mailbox) unreserve(extra int) {
 	m.forReaders.fire()
 }
 
-// deliver queues the result of a reserved request.
-func (m *mailbox) deliver(result *query.Result) {
-	e := &entry{Result: *result, cost: requestCost}
+// deliver queues the result of a request that was reserved with nothing extra.
+func (m *mailbox) deliver(result *query.Result) { m.deliverLong(result, 0) }
+
+func (m *mailbox) deliverLong(result *query.Result, extra int) {
+	kept := min(extra, mostKept)
+	m.account.give(extra - kept)
+	e := &entry{Result: *result, cost: int32(requestCost + kept)}
 	if len(e.MAD) > mad.Size {
 		if err := m.account.take(len(e.MAD)); err != nil {
 			e.Status, e.Err, e.Answered, e.Table, e.MAD = query.StatusFailed, err, false, false, e.MAD[:mad.HeaderSize]
@@ -139,6 +178,7 @@ func (m *mailbox) deliver(result *query.Result) {
 	defer m.mu.Unlock()
 	m.owed--
 	m.push(e)
+	m.discardIfUnreachable()
 }
 
 // offer queues a received request, or counts it as an overrun if there is no room.
@@ -146,10 +186,11 @@ func (m *mailbox) offer(request *query.Result) bool {
 	cost := requestCost + len(request.MAD)
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.unsolicited < maxUnreadListening && m.account.take(cost) == nil {
+	if m.unsolicited.count < maxUnreadListening && m.unsolicited.cost < maxBytesListening && m.account.take(cost) == nil {
 		e := &entry{Result: *request.Clone(), cost: int32(cost)}
 		e.MAD.HideSecrets()
-		m.unsolicited++
+		m.unsolicited.count++
+		m.unsolicited.cost += cost
 		m.push(e)
 		return true
 	}
@@ -202,7 +243,7 @@ func (m *mailbox) borrow(ctx context.Context, r *reader) (item, error) {
 	for m.queue.Len() == 0 {
 		idle := m.owed == 0 && m.lent == 0 && m.writers == 0 && !m.endless
 		switch {
-		case m.closed, idle && (r.hadReason || m.events != r.openedAt || m.emptyWriter):
+		case m.closed && m.owed == 0, idle && (r.hadReason || m.events != r.openedAt || m.emptyWriter):
 			m.emptyWriter, r.hadReason = false, true
 			return item{}, io.EOF
 		case !r.mayWait:
@@ -256,7 +297,10 @@ func (m *mailbox) giveBack(i item) {
 }
 
 // receipt adds up items that have been read to their end.
-type receipt struct{ items, requests, unsolicited, cost int }
+type receipt struct {
+	items, requests, cost int
+	unsolicited           tally
+}
 
 func (r *receipt) add(i item) {
 	r.items++
@@ -265,7 +309,8 @@ func (r *receipt) add(i item) {
 	}
 	r.cost += int(i.cost)
 	if i.Status == query.StatusRequest {
-		r.unsolicited++
+		r.unsolicited.count++
+		r.unsolicited.cost += int(i.cost)
 	} else {
 		r.requests++
 	}
@@ -277,7 +322,8 @@ func (m *mailbox) settle(r receipt) {
 	defer m.mu.Unlock()
 	m.lent -= r.items
 	m.unread -= r.requests
-	m.unsolicited -= r.unsolicited
+	m.unsolicited.count -= r.unsolicited.count
+	m.unsolicited.cost -= r.unsolicited.cost
 	m.lastRead = time.Now()
 	m.forWriters.fire()
 	m.forReaders.fire()
@@ -348,7 +394,7 @@ func (m *mailbox) discardIfUnreachable() {
 func (m *mailbox) backlog() (outstanding, unread int) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return m.owed, m.unread - m.owed + m.unsolicited
+	return m.owed, m.unread - m.owed + m.unsolicited.count
 }
 
 func isEnd(err error) bool { return errors.Is(err, io.EOF) }

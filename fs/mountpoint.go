@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"syscall"
+	"time"
 
 	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
@@ -44,12 +45,27 @@ func claimMountpoint(dir string) (*mountpoint, error) {
 		if err != nil || top == nil || top.FSType != fsType {
 			return m, err
 		}
-		if !errors.Is(unix.Statfs(path, new(unix.Statfs_t)), syscall.ENOTCONN) {
+		if !m.isDead() {
 			return nil, fmt.Errorf("madfs is already mounted on %s; use that mount, or end it with: %s -u %[1]s", path, fuseHelper)
 		}
 		if err := m.detach(); err != nil {
 			return nil, fmt.Errorf("clearing the dead mount on %s: %w", path, err)
 		}
+	}
+}
+
+// isDead reports whether the server of the uppermost mount has gone. One that does
+// not answer is stopped or busy, and may yet come back.
+func (m *mountpoint) isDead() bool {
+	const patience = 5 * time.Second
+	answer := make(chan error, 1)
+	go func() { answer <- unix.Statfs(m.path, new(unix.Statfs_t)) }()
+	select {
+	case err := <-answer:
+		// The second is for a server that was still dying when asked.
+		return errors.Is(err, syscall.ENOTCONN) || errors.Is(err, syscall.ECONNABORTED)
+	case <-time.After(patience):
+		return false
 	}
 }
 

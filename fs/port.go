@@ -2,6 +2,7 @@ package fs
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 
@@ -23,7 +24,7 @@ type port struct {
 	queries    *query.Port
 	ownersView *fabric.Fabric
 	guestsView *fabric.Fabric // sweeps with no keys
-	refusal    refusal        // of the last mkdir
+	refusal    refusal        // of the last mkdir, snoop or view
 
 	mu           sync.Mutex
 	agents       map[string]*filesDir[*agent]
@@ -39,7 +40,7 @@ func newPort(s *Server, device verbs.Port) (*port, error) {
 	}
 	queries, err := query.NewPort(core, &s.config.Query)
 	if err != nil {
-		return nil, err
+		return nil, errors.Join(err, core.Close())
 	}
 	sweeps := fabric.Config{
 		Timeout: s.config.Patience.Timeout, Retries: s.config.Patience.Retries,
@@ -126,19 +127,34 @@ var portFiles = []fileSpec[*port]{
 
 func snoopFile(name string, format record.Format) fileSpec[*port] {
 	return fileSpec[*port]{name: name, access: deliberate | ownerOnly, open: func(p *port, o opening) (gofs.FileHandle, error) {
-		return p.openTap(format, o.flags), nil
+		return p.openTap(format, o)
 	}}
 }
 
 var fabricFiles = func() (files []fileSpec[*port]) {
 	for _, v := range view.All() {
 		files = append(files, fileSpec[*port]{name: v.Name, access: deliberate, open: func(p *port, o opening) (gofs.FileHandle, error) {
-			render := func(ctx context.Context) ([]byte, error) { return v.Render(ctx, p.fabricFor(o.caller)) }
-			return &snapshot{account: o.caller, slow: render}, nil
+			render := func(ctx context.Context) ([]byte, error) { return p.render(ctx, v, o.caller) }
+			return &snapshot{account: o.caller, slow: render, turn: newTurn()}, nil
 		}})
 	}
 	return append(files, statusFile("status", record.Text), statusFile("status.json", record.JSON))
 }()
+
+func (p *port) render(ctx context.Context, v view.View, user *account) ([]byte, error) {
+	// A view's size is known only once it is made, too late to refuse the memory.
+	if user.guest {
+		if !user.viewing.take(ctx) {
+			return nil, ctx.Err()
+		}
+		defer user.viewing.pass()
+	}
+	content, err := v.Render(ctx, p.fabricFor(user))
+	if err != nil && ctx.Err() == nil {
+		p.refusal.note(fabricName+"/"+v.Name, err)
+	}
+	return content, err
+}
 
 func statusFile(name string, format record.Format) fileSpec[*port] {
 	return fileSpec[*port]{name: name, open: func(p *port, o opening) (gofs.FileHandle, error) {

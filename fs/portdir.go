@@ -103,10 +103,11 @@ func (d *portDir) Rmdir(ctx context.Context, name string) syscall.Errno {
 	if dir == nil {
 		return syscall.EPERM
 	}
-	a := dir.subject
-	if !a.admit(d.server.caller(ctx)) {
+	a, caller := dir.subject, d.server.caller(ctx)
+	if !a.admit(caller) {
 		return syscall.EPERM
 	}
+	caller.unfinished.await()
 	p.mu.Lock()
 	delete(p.agents, name)
 	p.countAgent(a.account, -1)

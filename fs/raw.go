@@ -6,7 +6,44 @@ import (
 )
 
 // rawFilter handles what go-fuse's node API does not show; see the package comment.
-type rawFilter struct{ fuse.RawFileSystem }
+type rawFilter struct {
+	fuse.RawFileSystem
+	server *Server
+}
+
+// Open and OpenDir limit what a guest holds open, each of which costs memory.
+func (r rawFilter) Open(cancel <-chan struct{}, in *fuse.OpenIn, out *fuse.OpenOut) fuse.Status {
+	status := r.RawFileSystem.Open(cancel, in, out)
+	if status.Ok() && !r.admit(in, out) {
+		r.Release(nil, &fuse.ReleaseIn{InHeader: in.InHeader, Fh: out.Fh})
+		return fuse.Status(unix.EMFILE)
+	}
+	return status
+}
+
+func (r rawFilter) OpenDir(cancel <-chan struct{}, in *fuse.OpenIn, out *fuse.OpenOut) fuse.Status {
+	status := r.RawFileSystem.OpenDir(cancel, in, out)
+	if status.Ok() && !r.admit(in, out) {
+		r.ReleaseDir(&fuse.ReleaseIn{InHeader: in.InHeader, Fh: out.Fh})
+		return fuse.Status(unix.EMFILE)
+	}
+	return status
+}
+
+func (r rawFilter) admit(in *fuse.OpenIn, out *fuse.OpenOut) bool {
+	caller := r.server.account(userID(in.Uid))
+	return !caller.guest || r.server.budget.opened(handleID(out.Fh), caller)
+}
+
+func (r rawFilter) Release(cancel <-chan struct{}, in *fuse.ReleaseIn) {
+	r.server.budget.closed(handleID(in.Fh))
+	r.RawFileSystem.Release(cancel, in)
+}
+
+func (r rawFilter) ReleaseDir(in *fuse.ReleaseIn) {
+	r.server.budget.closed(handleID(in.Fh))
+	r.RawFileSystem.ReleaseDir(in)
+}
 
 // Read refuses reads on behalf of the page cache, which alone carry no lock owner.
 // The caller of sendfile or mmap then falls back on read.

@@ -2,7 +2,6 @@ package fs
 
 import (
 	"context"
-	"sync"
 	"syscall"
 
 	gofs "github.com/hanwen/go-fuse/v2/fs"
@@ -28,14 +27,14 @@ type receiver struct {
 	agent  *agent
 	reader reader
 
-	mu      sync.Mutex
+	turn    turn
 	builder record.Builder
 	current item   // the record being read, if rest is not empty
 	rest    []byte // of current
 }
 
 func (a *agent) openReceiver(format record.Format, flags openFlags) (gofs.FileHandle, error) {
-	r := &receiver{agent: a, reader: reader{whole: format == record.Raw, mayWait: flags.mayWait()}}
+	r := &receiver{agent: a, turn: newTurn(), reader: reader{whole: format == record.Raw, mayWait: flags.mayWait()}}
 	r.builder.Format = format
 	if err := a.mailbox.openReader(&r.reader); err != nil {
 		return nil, err
@@ -47,8 +46,10 @@ func (a *agent) openReceiver(format record.Format, flags openFlags) (gofs.FileHa
 var _ gofs.FileReader = (*receiver)(nil)
 
 func (r *receiver) Read(ctx context.Context, dest []byte, _ int64) (fuse.ReadResult, syscall.Errno) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
+	if !r.turn.take(ctx) {
+		return nil, syscall.EINTR
+	}
+	defer r.turn.pass()
 	mailbox := &r.agent.mailbox
 	for len(r.rest) == 0 {
 		next, err := mailbox.borrow(ctx, &r.reader)

@@ -47,15 +47,12 @@ var rootFiles = []fileSpec[*Server]{
 
 var simulatorFiles = []fileSpec[*Server]{
 	{name: "simctl", access: writable | ownerOnly, open: func(s *Server, o opening) (gofs.FileHandle, error) {
-		return o.writer(s.faults, &record.Lines{}, commands(s.injectFault), &s.refusal, &s.unfinished), nil
+		return o.writer(s.faults, &record.Lines{}, commands(s.injectFault), &s.refusal), nil
 	}},
 	textFile("error", func(s *Server) []byte { return s.refusal.content() }),
 }
 
-func (s *Server) admit(*account) bool {
-	s.unfinished.await()
-	return true
-}
+func (s *Server) admit(*account) bool { return true }
 
 func (s *Server) stats() []byte {
 	heap := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}

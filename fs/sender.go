@@ -2,7 +2,6 @@ package fs
 
 import (
 	"context"
-	"errors"
 
 	"madfs/fs/record"
 	"madfs/madstack/query"
@@ -29,27 +28,30 @@ func (s *sender) parse(content []byte) (*record.Line, error) {
 	return &record.Line{Request: *request}, nil
 }
 
+func (s *sender) resetParser() {
+	s.parser = record.Parser{Guest: s.agent.account.guest, ReplyAttr: s.agent.session.ReplyAttr}
+}
+
 func (s *sender) apply(ctx context.Context, content []byte) error {
+	if bufferCost(len(content)) > 0 {
+		defer s.resetParser() // it holds on to its last line, which nobody is charged for
+	}
 	line, err := s.parse(content)
 	if line == nil || err != nil {
 		return err
 	}
-	return s.post(ctx, line, len(content), s.mayWait)
+	extra := surcharge(len(content))
+	if err := s.agent.mailbox.reserve(ctx, extra, s.mayWait); err != nil {
+		return err
+	}
+	return s.post(line, extra)
 }
 
-func (s *sender) post(ctx context.Context, line *record.Line, size int, mayWait bool) error {
-	mailbox, extra := &s.agent.mailbox, 0
-	// A long request is kept twice while it is outstanding: by query, and for the wire.
-	if size > requestCost {
-		extra = 2 * size
-		line.Done = func(result *query.Result) {
-			mailbox.account.give(extra)
-			mailbox.deliver(result)
-		}
-	}
-	err := mailbox.reserve(ctx, extra, mayWait)
-	if err != nil {
-		return err
+// post submits a line that has been reserved for.
+func (s *sender) post(line *record.Line, extra int) (err error) {
+	mailbox := &s.agent.mailbox
+	if extra > 0 {
+		line.Done = func(result *query.Result) { mailbox.deliverLong(result, extra) }
 	}
 	if line.IsReply {
 		err = s.agent.session.Reply(&line.Request)
@@ -70,6 +72,7 @@ func (s *sender) finish(content []byte, suspect bool) error {
 	if len(content) == 0 {
 		return nil
 	}
+	extra := surcharge(len(content))
 	line, err := s.parse(content)
 	switch {
 	case line == nil || err != nil:
@@ -77,13 +80,13 @@ func (s *sender) finish(content []byte, suspect bool) error {
 		// port=33 cut to port=3 would change what nobody asked to change.
 		err = errCutShort
 	default:
-		if err = s.post(context.Background(), line, len(content), false); errors.Is(err, errWouldBlock) {
-			err = errAgentFull
+		if err = mailbox.reserveLast(extra); err == nil {
+			err = s.post(line, extra)
 		}
 	}
-	if err != nil && mailbox.reserve(context.Background(), 0, false) == nil {
+	if extra = min(extra, mostKept); err != nil && mailbox.reserveLast(extra) == nil {
 		mailbox.posted()
-		mailbox.deliver(record.Refused(line, err))
+		mailbox.deliverLong(record.Refused(line, err), extra)
 	}
 	return err
 }

@@ -50,7 +50,6 @@ type Server struct {
 	unmounted  chan struct{}
 	budget     budget
 	refusal    refusal // of simctl
-	unfinished unfinished
 
 	inodes, lookups atomic.Uint64
 	streams         atomic.Int64 // open recv and snoop files
@@ -66,7 +65,7 @@ func Mount(dir string, config *Config) (*Server, error) {
 	s := &Server{
 		config: *config, mountpoint: point, unmounted: make(chan struct{}),
 		owner:  fuse.Owner{Uid: uint32(os.Geteuid()), Gid: uint32(os.Getegid())},
-		budget: budget{accounts: map[userID]*account{}},
+		budget: budget{accounts: map[userID]*account{}, guestFiles: map[handleID]*account{}},
 	}
 	files := rootFiles
 	if config.Simulator != nil {
@@ -96,7 +95,7 @@ func (s *Server) serve() error {
 		options.Options = []string{"default_permissions"}
 	}
 	nodes := gofs.NewNodeFS(s.root, &gofs.Options{MountOptions: options, RootStableAttr: new(dirIdentity(s.inodeNumbers()))})
-	server, err := fuse.NewServer(rawFilter{nodes}, s.mountpoint.path, &options)
+	server, err := fuse.NewServer(rawFilter{nodes, s}, s.mountpoint.path, &options)
 	if err != nil {
 		return err
 	}
@@ -121,6 +120,9 @@ func (s *Server) Unmounted() <-chan struct{} { return s.unmounted }
 // mount, whose files fail once the process has exited.
 func (s *Server) Close(ctx context.Context) error {
 	err := s.mountpoint.unmount()
+	if err != nil {
+		err = fmt.Errorf("unmounting %s: %w", s.Path(), err)
+	}
 	closed := make(chan struct{})
 	go func() {
 		s.closePorts()
@@ -138,10 +140,7 @@ func (s *Server) Close(ctx context.Context) error {
 		case <-time.After(glance):
 		}
 	}
-	if err != nil {
-		return fmt.Errorf("unmounting %s: %w", s.Path(), err)
-	}
-	return nil
+	return err
 }
 
 func (s *Server) closePorts() {
@@ -155,7 +154,11 @@ func (s *Server) closePorts() {
 // caller returns the account of the user behind a FUSE request.
 func (s *Server) caller(ctx context.Context) *account {
 	who, _ := fuse.FromContext(ctx)
-	return s.budget.account(userID(who.Uid), who.Uid != s.owner.Uid && who.Uid != 0)
+	return s.account(userID(who.Uid))
+}
+
+func (s *Server) account(user userID) *account {
+	return s.budget.account(user, user != userID(s.owner.Uid) && user != 0)
 }
 
 // inodeNumbers returns the number of a new directory, and keeps those after it for its files.

@@ -2,7 +2,6 @@ package fs
 
 import (
 	"context"
-	"sync"
 	"syscall"
 
 	gofs "github.com/hanwen/go-fuse/v2/fs"
@@ -19,7 +18,7 @@ type snapshot struct {
 	// start it over. Closing the file ends it.
 	slow func(context.Context) ([]byte, error)
 
-	mu      sync.Mutex
+	turn    turn
 	made    chan struct{} // nil until the first read
 	cancel  context.CancelFunc
 	content []byte
@@ -31,6 +30,7 @@ func (s *snapshot) load(ctx context.Context, afresh bool) syscall.Errno {
 	case s.quick != nil && (afresh || s.made == nil):
 		s.made = make(chan struct{})
 		s.keep(s.quick(), nil)
+		return s.errno
 	case s.made == nil:
 		var background context.Context
 		background, s.cancel = context.WithCancel(context.Background())
@@ -47,31 +47,25 @@ func (s *snapshot) load(ctx context.Context, afresh bool) syscall.Errno {
 
 func (s *snapshot) keep(content []byte, err error) {
 	defer close(s.made)
-	s.account.give(charged(s.content))
+	s.account.give(bufferCost(len(s.content)))
 	s.content, s.errno = nil, syscall.EIO
 	if err != nil {
 		return
 	}
-	if cost := charged(content); cost > 0 && s.account.take(cost) != nil {
+	if s.account.take(bufferCost(len(content))) != nil {
 		s.errno = syscall.ENOBUFS
 		return
 	}
 	s.content, s.errno = content, 0
 }
 
-// charged leaves small files free, so that error and stats can be read in a full mount.
-func charged(content []byte) int {
-	if len(content) <= nominalSize {
-		return 0
-	}
-	return len(content)
-}
-
 var _ gofs.FileReader = (*snapshot)(nil)
 
 func (s *snapshot) Read(ctx context.Context, dest []byte, offset int64) (fuse.ReadResult, syscall.Errno) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
+	if !s.turn.take(ctx) {
+		return nil, syscall.EINTR
+	}
+	defer s.turn.pass()
 	if errno := s.load(ctx, offset == 0); errno != 0 {
 		return nil, errno
 	}
@@ -82,8 +76,10 @@ func (s *snapshot) Read(ctx context.Context, dest []byte, offset int64) (fuse.Re
 var _ gofs.FileLseeker = (*snapshot)(nil)
 
 func (s *snapshot) Lseek(ctx context.Context, offset uint64, whence uint32) (uint64, syscall.Errno) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
+	if !s.turn.take(ctx) {
+		return 0, syscall.EINTR
+	}
+	defer s.turn.pass()
 	if errno := s.load(ctx, false); errno != 0 {
 		return 0, errno
 	}
@@ -104,6 +100,6 @@ func (s *snapshot) Release(context.Context) syscall.Errno {
 		s.cancel()
 		<-s.made
 	}
-	s.account.give(charged(s.content))
+	s.account.give(bufferCost(len(s.content)))
 	return 0
 }

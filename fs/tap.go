@@ -4,7 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"sync"
+	"fmt"
 	"syscall"
 
 	gofs "github.com/hanwen/go-fuse/v2/fs"
@@ -18,10 +18,11 @@ import (
 type tap struct {
 	stream
 	port    *port
+	account *account
 	snooper *madstack.Snooper
 	mayWait bool
 
-	mu      sync.Mutex
+	turn    turn
 	builder record.Builder
 	capture *record.Capture // nil for records
 	seen    []madstack.Snooped
@@ -29,21 +30,27 @@ type tap struct {
 	rest    []byte
 }
 
-func (p *port) openTap(format record.Format, flags openFlags) gofs.FileHandle {
-	t := &tap{port: p, snooper: p.core.Snoop(), mayWait: flags.mayWait()}
+func (p *port) openTap(format record.Format, o opening) (gofs.FileHandle, error) {
+	if err := o.caller.take(snoopCost); err != nil {
+		p.refusal.note(o.name, fmt.Errorf("%w; each open snoop file counts as %d MiB", err, snoopCost>>20))
+		return nil, err
+	}
+	t := &tap{port: p, account: o.caller, snooper: p.core.Snoop(), mayWait: o.flags.mayWait(), turn: newTurn()}
 	if t.builder.Format = format; format == record.Raw {
 		t.capture = record.NewCapture()
 		t.rest = t.capture.Take()
 	}
 	p.server.streams.Add(1)
-	return t
+	return t, nil
 }
 
 var _ gofs.FileReader = (*tap)(nil)
 
 func (t *tap) Read(ctx context.Context, dest []byte, _ int64) (fuse.ReadResult, syscall.Errno) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
+	if !t.turn.take(ctx) {
+		return nil, syscall.EINTR
+	}
+	defer t.turn.pass()
 	room, batch := roomIn(dest)
 	for len(t.rest) == 0 {
 		if err := t.await(ctx); isEnd(err) {
@@ -114,6 +121,7 @@ var _ gofs.FileReleaser = (*tap)(nil)
 
 func (t *tap) Release(context.Context) syscall.Errno {
 	t.snooper.Close()
+	t.account.give(snoopCost)
 	t.port.server.streams.Add(-1)
 	return 0
 }

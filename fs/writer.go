@@ -25,12 +25,11 @@ type sink interface {
 // writer is an open send, send.raw, ctl or simctl. It cuts what is written into
 // lines or frames, and stops for good at the first that is refused.
 type writer struct {
-	*snapshot  // what reading the file gives
-	name       string
-	splitter   record.Splitter
-	sink       sink
-	refusal    *refusal
-	unfinished *unfinished
+	*snapshot // what reading the file gives
+	name      string
+	splitter  record.Splitter
+	sink      sink
+	refusal   *refusal
 
 	writing sync.Mutex
 	held    []byte // the start of the next unit
@@ -58,7 +57,8 @@ func (w *writer) Write(ctx context.Context, data []byte, _ int64) (uint32, sysca
 		w.drop()
 	}
 	if wasHolding || len(w.held) > 0 {
-		w.unfinished.set(w, len(w.held) > 0)
+		// A writer of whole blocks has more to come, and is not worth waiting for.
+		w.account.unfinished.set(w, len(w.held) > 0 && !w.suspect)
 	}
 	if done > 0 {
 		return uint32(done), 0
@@ -74,7 +74,7 @@ func (w *writer) consume(ctx context.Context, data []byte) (done int, err error)
 		}
 		unit := data[done : done+take]
 		if !whole {
-			if err := w.account.take(len(unit)); err != nil {
+			if err := w.account.take(bufferCost(len(w.held)+len(unit)) - bufferCost(len(w.held))); err != nil {
 				return done, err
 			}
 			w.held = append(w.held, unit...)
@@ -94,7 +94,7 @@ func (w *writer) consume(ctx context.Context, data []byte) (done int, err error)
 }
 
 func (w *writer) drop() {
-	w.account.give(len(w.held))
+	w.account.give(bufferCost(len(w.held)))
 	w.held = nil
 }
 
@@ -107,7 +107,7 @@ func (w *writer) Release(ctx context.Context) syscall.Errno {
 		w.refuse(err)
 	}
 	w.drop()
-	w.unfinished.set(w, false)
+	w.account.unfinished.set(w, false)
 	return w.snapshot.Release(ctx)
 }
 
@@ -123,8 +123,8 @@ func (run commands) finish(line []byte, _ bool) error { return run(string(line))
 // releaseWait is ample for a RELEASE that the kernel has already queued.
 const releaseWait = 50 * time.Millisecond
 
-// unfinished tracks the writers that hold part of a line. close returns before the
-// kernel's RELEASE gets here, so without a wait `printf x > ctl; cat ctl` would race.
+// unfinished tracks a user's writers that hold part of a line. close returns before
+// the kernel's RELEASE gets here, so without a wait `printf x > ctl; cat ctl` would race.
 type unfinished struct {
 	mu      sync.Mutex
 	writers map[*writer]chan struct{}

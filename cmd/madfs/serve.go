@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"os"
 	"os/exec"
 	"os/signal"
@@ -20,12 +21,14 @@ import (
 // provider still to close, the process is gone within a second.
 const partingTime = 600 * time.Millisecond
 
-// mount returns the server, and the function that ends it.
-func mount(o *options) (server *fs.Server, unmount func() error, err error) {
+// mount returns the server, and the function that ends it. The signals that would
+// end the process go to endings, from the moment there is a mount to leave behind.
+func mount(o *options, endings chan<- os.Signal) (server *fs.Server, unmount func() error, err error) {
 	config, err := o.configure()
 	if err != nil {
 		return nil, nil, err
 	}
+	catchEndings(endings)
 	if server, err = fs.Mount(o.dir, config); err != nil {
 		return nil, nil, errors.Join(err, config.Provider.Close())
 	}
@@ -40,25 +43,28 @@ func mount(o *options) (server *fs.Server, unmount func() error, err error) {
 	}, nil
 }
 
-func notifyOfEndings() chan os.Signal {
-	signals := make(chan os.Signal, 1)
+func catchEndings(signals chan<- os.Signal) {
+	// A log whose reader has gone is no reason to die. Ignore would pass to the command.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	for _, ending := range []os.Signal{syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP} {
 		// Under nohup a hangup stays ignored, for the command too.
 		if ending != syscall.SIGHUP || !signal.Ignored(ending) {
 			signal.Notify(signals, ending)
 		}
 	}
-	return signals
 }
 
 // serve mounts, and stays until it is unmounted or told to stop.
 func serve(o *options) error {
-	signals := notifyOfEndings()
-	server, unmount, err := mount(o)
+	signals := make(chan os.Signal, 1)
+	server, unmount, err := mount(o, signals)
 	if err != nil {
 		return err
 	}
-	if _, err = daemon.SdNotify(true, daemon.SdNotifyReady); err == nil && isDaemon() {
+	if _, err := daemon.SdNotify(true, daemon.SdNotifyReady); err != nil {
+		slog.Warn("could not tell $NOTIFY_SOCKET that the mount is ready", "error", err)
+	}
+	if isDaemon() {
 		err = detach()
 	}
 	if err == nil {
@@ -72,8 +78,8 @@ func serve(o *options) error {
 
 // serveCommand mounts for as long as a command runs, and returns its exit status.
 func serveCommand(o *options) (int, error) {
-	signals := notifyOfEndings()
-	server, unmount, err := mount(o)
+	signals := make(chan os.Signal, 1)
+	server, unmount, err := mount(o, signals)
 	if err != nil {
 		return 0, err
 	}

@@ -72,9 +72,19 @@ func ParseControl(line string, current Settings) (Control, error) {
 func parseCancel(words []Word) (Control, error) {
 	control := Control{Verb: ControlCancel}
 	for _, word := range words {
-		control.IDs = append(control.IDs, strings.TrimPrefix(word.Text, "id="))
+		list := word.Text
+		if name, value, isPair := word.Pair(); isPair && strings.EqualFold(name, "id") {
+			list = value
+		}
+		for id := range strings.FieldsFuncSeq(list, func(c rune) bool { return c == ',' }) {
+			// An unknown id succeeds, so one that cannot be an id must not.
+			if !wellFormedID.MatchString(id) {
+				return control, fmt.Errorf("%s is not a request's id", excerpt(id))
+			}
+			control.IDs = append(control.IDs, id)
+		}
 	}
-	if len(words) == 0 {
+	if len(control.IDs) == 0 {
 		return control, errors.New("cancel needs a request's id, or all")
 	}
 	return control, nil

@@ -2,6 +2,7 @@ package record
 
 import (
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -48,7 +49,7 @@ type option struct {
 
 var options = map[string]option{
 	"target": {optionTarget, func(p *Parser, v string) (err error) {
-		p.line.Target, err = query.ParseTarget(v)
+		p.line.Target, err = parseTarget(v)
 		return err
 	}},
 	"id": {optionID, func(p *Parser, v string) error {
@@ -119,6 +120,20 @@ var options = map[string]option{
 		}
 		return errors.New("expected a P_Key such as 0xffff, not a slot in the table")
 	}},
+}
+
+// maxTarget is ample for the longest route or name. A record keeps its target.
+const maxTarget = 512
+
+func parseTarget(text string) (query.Target, error) {
+	kind, _, _ := strings.Cut(text, ":")
+	switch {
+	case len(text) > maxTarget:
+		return query.Target{}, fmt.Errorf("the target is over the limit of %d bytes", maxTarget)
+	case strings.Contains(text, "=") && !strings.EqualFold(kind, "name"):
+		return query.Target{}, fmt.Errorf("%s is not a target; put a space between it and the next word", excerpt(text))
+	}
+	return query.ParseTarget(text)
 }
 
 func optionNames() []string { return slices.Sorted(maps.Keys(options)) }

@@ -58,11 +58,6 @@ func (p *Parser) Parse(text string, patience Patience) (*Line, error) {
 	} else if err == nil {
 		err = p.parseWords(p.words[0].Text, p.words[1:])
 	}
-	// Words point into the line, which may be a megabyte.
-	const worthKeeping = 64
-	if clear(p.words); cap(p.words) > worthKeeping {
-		p.words, p.values = nil, nil
-	}
 	return &p.line, err
 }
 
@@ -81,7 +76,6 @@ func (p *Parser) parseWords(verb string, rest []Word) error {
 	case !ok && slices.Contains(controlVerbs, strings.ToLower(strings.SplitN(verb, "=", 2)[0])):
 		return errors.New("that is a command; write it to ctl, not to send")
 	case !ok:
-		verb, _, _ = strings.Cut(verb, "=") // what follows may be a key
 		return unknown("method", verb, methodWords, "a request is METHOD ATTRIBUTE [TARGET] [name=value ...]")
 	case len(rest) == 0 || rest[0].equals != 0:
 		return fmt.Errorf("%s needs an attribute, as in: %[1]s PortInfo lid:7 port=3", method)
@@ -194,7 +188,9 @@ func (p *Parser) parseFields() error {
 		case p.given&optionData != 0:
 			return fmt.Errorf("give either data= or fields such as %s, not both", field.Name)
 		}
-		if err := r.Put(field, value); err != nil {
+		if err := r.Put(field, value); err != nil && field.Kind != mad.KindText && strings.Contains(value, "=") {
+			return fmt.Errorf("%s: %s is not a value; put a space between it and the next word", field.Name, excerpt(value))
+		} else if err != nil {
 			return err
 		}
 	}

@@ -25,7 +25,8 @@ func (b *Builder) Snooped(s *madstack.Snooped) {
 	if (s.Direction == madstack.Inbound) != m.IsResponse() {
 		r.Target = query.SourceOf(&s.Peer, m) // we are the server
 	}
-	r.Table = m.Whole() && m.Class() == mad.ClassSA && m.Method() == mad.MethodGetTableResp && m.RMPPActive()
+	r.Table = m.Whole() && m.Class() == mad.ClassSA && m.Method() == mad.MethodGetTableResp && m.RMPPActive() &&
+		(len(m.Payload()) == 0 || r.Attr != nil && m.RecordSize() >= r.Attr.Size)
 	for row := range r.Rows() {
 		b.Row(&r, row)
 	}

@@ -93,13 +93,26 @@ func parseClass(into *mad.Class, text string) error {
 	return nil
 }
 
-// excerpt quotes a user's word for a message, cut short if it is long.
+// excerpt quotes a user's word for a message. It stops at an =, since a key may have
+// run into the word, as in port=3,key=0x1234.
 func excerpt(word string) string {
 	const longest = 80
-	if len(word) > longest {
-		return Quote(word[:longest]) + "..."
+	start, _, _ := strings.Cut(word[:min(len(word), longest)], "=")
+	if start != word {
+		return Quote(start) + "..."
 	}
 	return Quote(word)
+}
+
+// Brief returns a refusal's words, less the middle of a long one. Messages may quote
+// the input, and one line of it can be a megabyte.
+func Brief(refusal error) string {
+	const eachEnd = 500
+	text := refusal.Error()
+	if len(text) <= 2*eachEnd {
+		return text
+	}
+	return strings.ToValidUTF8(text[:eachEnd]+" ... "+text[len(text)-eachEnd:], "")
 }
 
 // unknown refuses a word, with the nearest right one or else where to look.
