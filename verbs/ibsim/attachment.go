@@ -74,16 +74,15 @@ func attach(base, node string, server bool) (_ *attachment, err error) {
 		return nil, fmt.Errorf("no ibsim is running under the name %q; start one, or give its IBSIM_SOCKNAME (%w)",
 			base, errors.Unwrap(err))
 	}
-	if err := a.awaitReader(); err != nil {
-		return nil, errors.Join(err, a.control.Close())
-	}
 	// ibsim exits if this socket is not there when it hears CONNECT.
 	conn, err := net.ListenUnixgram("unixgram", socketAddress(base, "in", key))
 	if err != nil {
 		return nil, errors.Join(err, a.control.Close())
 	}
 	defer func() {
-		if err != nil {
+		if errors.Is(err, errSilent) {
+			go a.abandon(conn, socketAddress(base, "ctl"))
+		} else if err != nil {
 			_, _ = a.control.Close(), conn.Close()
 		}
 	}()
@@ -103,29 +102,27 @@ func attach(base, node string, server bool) (_ *attachment, err error) {
 	return a, err
 }
 
-// awaitReader makes sure that ibsim is reading its control socket. A CONNECT that we
-// gave up on would make a frozen ibsim exit when it thaws. Every control message
-// that has a reply needs a slot, so this sends one that is dropped for its size.
-func (a *attachment) awaitReader() error {
-	deadline := time.Now().Add(attachTimeout)
-	raw, err := a.control.SyscallConn()
-	if err != nil {
-		return err
-	}
-	_ = a.control.SetDeadline(deadline)
-	if _, err := a.control.Write([]byte{0}); err != nil {
-		return fmt.Errorf("%w: %w", errSilent, errors.Unwrap(err))
-	}
-	for pause := 20 * time.Microsecond; time.Now().Before(deadline); pause = min(2*pause, controlTimeout) {
-		time.Sleep(pause)
-		var unread int
-		if failure := raw.Control(func(fd uintptr) { unread, err = unix.IoctlGetInt(int(fd), unix.SIOCOUTQ) }); failure != nil {
-			return failure
-		} else if err != nil || unread == 0 {
-			return err
+// abandon keeps the sockets of a CONNECT that has timed out until ibsim has heard
+// it, or has gone: a frozen ibsim would exit on thawing to find them closed.
+func (a *attachment) abandon(in *net.UnixConn, ibsim *net.UnixAddr) {
+	defer in.Close()
+	defer a.control.Close()
+	reply := make([]byte, controlHeaderSize+controlDataSize)
+	for {
+		_ = a.control.SetDeadline(time.Now().Add(probeInterval))
+		if _, err := a.control.Read(reply); err == nil {
+			break
 		}
+		alive, err := net.DialUnix("unixgram", nil, ibsim)
+		if err != nil {
+			return
+		}
+		alive.Close()
 	}
-	return fmt.Errorf("%w: is it stopped?", errSilent)
+	if controlType(binary.NativeEndian.Uint32(reply[8:])) == controlConnect {
+		a.slot = binary.NativeEndian.Uint32(reply[controlHeaderSize:])
+		_, _ = a.ask(controlDisconnect, nil, controlTimeout)
+	}
 }
 
 // ask makes one control exchange and returns the reply's data.
