@@ -6,6 +6,7 @@ import (
 	"html"
 	"maps"
 	"math"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -34,8 +35,12 @@ func dotText(text string) string {
 	return html.EscapeString(strings.ReplaceAll(printable(text), `\`, `\\`))
 }
 
+// managedSwitch finds the host name in a description such as MF0;leaf01:MQM8700/U1.
+var managedSwitch = regexp.MustCompile(`^MF0;(.+):\w+/U1$`)
+
 func dotName(node fabric.Identity) string {
-	return dotText(cmp.Or(strings.TrimSpace(node.Name), node.GUID.String()))
+	name := managedSwitch.ReplaceAllString(strings.TrimSpace(node.Name), "$1")
+	return dotText(cmp.Or(name, node.GUID.String()))
 }
 
 func plural(count int, one, many string) string {
@@ -61,13 +66,16 @@ func writeMap(_ *fabric.Fabric, survey *fabric.Survey) []byte {
 	d.layout = newLayout(survey, d.troubled)
 
 	// Names are wide, so a big fabric grows down the page.
-	direction := "rankdir=TB, ranksep=0.7, nodesep=0.12"
+	direction := "rankdir=TB, ranksep=0.7, nodesep=0.12, ordering=out"
 	if d.folded {
-		direction = "rankdir=LR, ranksep=2, nodesep=0.15, splines=line"
+		direction = "rankdir=LR, ranksep=3, nodesep=0.15, splines=line, ordering=out"
+	}
+	if d.grouped {
+		direction = "rankdir=LR, ranksep=2, nodesep=0.1, splines=line, ordering=out"
 	}
 	d.printf("graph fabric {\n\tgraph [%s, pad=0.2, outputorder=edgesfirst, fontname=Helvetica, labelloc=t, label=<%s>]\n", direction, title(survey))
 	d.printf("\tnode [shape=box, style=\"rounded,filled\", color=\"#666666\", fontname=Helvetica, fontsize=10, height=0.3, margin=\"0.08,0.04\"]\n")
-	d.printf("\tedge [color=\"#999999\", fontname=Helvetica, fontsize=9]\n")
+	d.printf("\tedge [color=\"#00000050\", fontname=Helvetica, fontsize=9]\n")
 	d.addBoxes()
 	d.addCables(survey)
 	d.addAbsent(survey)
@@ -125,9 +133,8 @@ func (d *drawing) boxLabel(b *box) string {
 	if b.tier == 0 || len(names) == 1 {
 		return listed(names)
 	}
-	// A name is about as wide as this many lines are high, so the box comes out square.
-	const aspect = 14
-	columns := int(math.Ceil(math.Sqrt(float64(len(names)) / aspect)))
+	const mostColumns = 5
+	columns := min(mostColumns, (len(names)+1)/2)
 	table := fmt.Sprintf(`<table border="0" cellspacing="0" cellpadding="3"><tr><td colspan="%d"><b>%d switches</b></td></tr><tr>`, columns, len(names))
 	for column := range slices.Chunk(names, (len(names)+columns-1)/columns) {
 		table += `<td valign="top" balign="left">` + strings.Join(column, "<br/>") + "</td>"
@@ -176,7 +183,7 @@ func (d *drawing) edgeStyle(key bundle, ports []*fabric.Port) string {
 		if len(ports) > 1 && (d.grouped || !d.folded) {
 			style += fmt.Sprintf(", label=<%s>", plural(len(ports), "link", "links"))
 		}
-		return style + fmt.Sprintf(", penwidth=%.1f", 1+math.Log10(float64(len(ports))))
+		return style + fmt.Sprintf(", penwidth=%.1f", 0.8+math.Log10(float64(len(ports)))/2)
 	}
 	var lines []string
 	for _, port := range ports {

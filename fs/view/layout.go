@@ -22,7 +22,7 @@ const aggregationNode = 0xcf09
 // layout sorts a fabric's nodes into the boxes of map.dot.
 type layout struct {
 	folded  bool // hosts are counted in their switch, unless something is wrong with them
-	grouped bool // switches that play the same part share a box
+	grouped bool // a pod's leaves share a box, as do its spines, and each tier above
 	boxes   []*box
 	boxOf   map[*fabric.Node]*box
 	byKey   map[boxKey]*box
@@ -79,8 +79,10 @@ func newLayout(survey *fabric.Survey, troubled map[mad.GUID]bool) *layout {
 			l.put(node, boxKey{tier: tier, node: node})
 		case tier == 1:
 			l.put(node, boxKey{tier: tier, node: pods[node]})
+		case tier == 2:
+			l.put(node, boxKey{tier: tier, text: l.boxesAround(node, func(n *fabric.Node) bool { return tiers[n] == 1 })})
 		default:
-			l.put(node, boxKey{tier: tier, text: l.boxesAround(node, func(n *fabric.Node) bool { return tiers[n] < tier })})
+			l.put(node, boxKey{tier: tier})
 		}
 	}
 	for _, node := range nodes {
