@@ -24,6 +24,13 @@ type capabilities struct {
 func (o *operation) annotate(result *Result) {
 	if result.MAD.Class() == mad.ClassPerf {
 		result.Time = now()
+	} else if result.MAD.Class() == mad.ClassSA && o.attr != nil && !o.raw {
+		if !result.Table {
+			o.attr.Mend(result.Payload())
+		}
+		for row := range result.Rows() {
+			o.attr.Mend(result.Row(row))
+		}
 	}
 	switch {
 	case o.bare, o.raw, o.cancelled, o.attr == nil, result.Table:

@@ -40,6 +40,9 @@ func numberComponents(fields []*Field) {
 // comes without its selector, so a missing selector becomes Exactly.
 func (a *Attribute) CompleteComponents(mask ComponentMask, payload []byte) ComponentMask {
 	const exactly = 2
+	if a == PortInfoRecord {
+		pointAtEndport(mask, payload)
+	}
 	for i, f := range a.Fields {
 		if f.enum == comparisons && mask&f.Component == 0 && mask&a.Fields[i+1].Component != 0 {
 			f.Set(payload, exactly)

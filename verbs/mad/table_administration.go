@@ -84,7 +84,7 @@ var (
 		list(lid("LID", 0), decimal("Position", 16, 4), decimal("BlockNum", 23, 9)), unmatched(embed(MulticastForwardingTable, 64)))
 	_ = record(0x30, "GUIDInfoRecord", aka("GIR"), 72, queried,
 		list(lid("LID", 0), decimal("BlockNum", 16, 8), embed(GUIDInfo, 64)[0].afterReserved(2)))
-	_ = record(0x33, "P_KeyTableRecord", aka("PKTR"), 72, queried,
+	pkeyTableRecord = record(0x33, "P_KeyTableRecord", aka("PKTR"), 72, queried,
 		list(lid("LID", 0), decimal("BlockNum", 16, 16), decimal("PortNum", 32, 8)), unmatched(embed(PKeyTable, 64)))
 	_ = record(0x36, "VLArbitrationTableRecord", aka("VLArbTableRecord", "VLAR"), 72, queried,
 		list(lid("LID", 0), decimal("OutputPortNum", 16, 8).aka("PortNum"), decimal("BlockNum", 24, 8)), unmatched(embed(VLArbitrationTable, 64)))

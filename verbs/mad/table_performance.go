@@ -71,7 +71,7 @@ func additional(n int, name string, mask uint16) *Field {
 }
 
 // PortCountersExtended holds a port's counters in 64 bits.
-var PortCountersExtended = counterSet(0x1d, "PortCountersExtended", aka("PortCountersExt", "PCE"),
+var PortCountersExtended = counterSet(0x1d, "PortCountersExtended", aka("PortCountersExt", "PCE", "extended"),
 	extendedSelect2,
 	counter("PortXmitData", 64, 64),
 	counter("PortRcvData", 128, 64),
