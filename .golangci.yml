@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [vm, soak]
+  build-tags: [vm, soak, dist]
 linters:
   default: standard
   enable: [depguard, errorlint, gocritic, misspell, nolintlint, revive, unconvert, unparam]

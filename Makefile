@@ -1,0 +1,94 @@
+# Each target installs the Debian packages that it needs; see ./bootstrap.
+
+VERSION ?= $(shell sed -n 's/^\#\# //p' CHANGELOG.md | head -n1)
+PREFIX ?= /usr/local
+CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/madfs
+BINARY := bin/madfs
+PACKAGING := cmd/madfs/packaging
+LINT := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
+NFPM := github.com/goreleaser/nfpm/v2/cmd/nfpm@v2.48.0
+BUILD := CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X main.version=$(VERSION)'
+
+FABRIC_PACKAGES := fuse3 ibsim-utils libumad2sim0 infiniband-diags gcc libc6-dev libibmad-dev libibumad-dev libopensm-dev
+BUSYBOX := $(if $(shell command -v busybox),,busybox-static)
+export PATH := $(PATH):/usr/sbin:/sbin:$(CACHE)/opensm/usr/sbin
+
+.PHONY: build demo test test-vm test-dist lint cross bench bench-vm soak fuzz install dist clean fabric-tools vm-tools
+
+build:
+	$(BUILD) -o $(BINARY) ./cmd/madfs
+
+demo: build
+	@./bootstrap fuse3
+	@dir=$$(mktemp -d) && trap 'rmdir "$$dir"' EXIT && $(BINARY) --sim "$$dir" -- docs/demo.sh
+
+test: fabric-tools
+	@./bootstrap $(BUSYBOX) tshark graphviz python3 jq procps
+	go test -race -timeout 20m ./...
+
+test-vm: vm-tools
+	go test -tags vm -count=1 ./tests/vm/
+
+test-dist:
+	@./bootstrap fuse3 git rpm man-db
+	go test -tags dist -count=1 ./tests/dist/
+
+lint:
+	go vet -tags vm,soak,dist ./...
+	go run $(LINT) run
+
+cross:
+	for arch in amd64 arm64 ppc64le; do GOARCH=$$arch $(BUILD) -o /dev/null ./cmd/madfs || exit; done
+
+# TOPOLOGY is a file, or 19, 702 or 10404 for a fat tree. ONLY selects cases by name.
+bench: fabric-tools
+	go run ./tests/bench $(if $(TOPOLOGY),-topology '$(TOPOLOGY)') $(if $(ONLY),-only '$(ONLY)')
+
+bench-vm: vm-tools
+	go test -tags vm -count=1 -v -run Speed ./tests/vm/ -speed 20000
+
+soak:
+	@./bootstrap fuse3
+	go test -tags soak -count=1 -timeout 0 -v -run Soak ./tests/
+
+FUZZTIME ?= 10m
+fuzz:
+	grep -rE --include='*_test.go' -o '^func Fuzz\w+' . | sed -E 's|/[^/]*:func | |' | while read -r package target; do \
+		go test -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) "$$package" || exit; done
+
+# OpenSM is unpacked, never installed: its package would start a subnet manager on a real fabric.
+fabric-tools:
+	@./bootstrap $(FABRIC_PACKAGES)
+	@command -v opensm >/dev/null || { mkdir -p $(CACHE) && cd $(CACHE) && \
+		apt-get download -qq opensm && dpkg-deb -x opensm_*.deb opensm && rm opensm_*.deb; }
+
+vm-tools:
+	@./bootstrap $(BUSYBOX) qemu-system-x86 iproute2 fuse3 cpio xz-utils gcc libc6-dev libibumad-dev
+
+ROOT = $(DESTDIR)$(PREFIX)
+install: build
+	install -D $(BINARY) $(ROOT)/bin/madfs
+	install -D -m644 $(PACKAGING)/madfs.8 $(ROOT)/share/man/man8/madfs.8
+	install -D -m644 $(PACKAGING)/madfs.bash $(ROOT)/share/bash-completion/completions/madfs
+	install -D -m644 -t $(ROOT)/share/doc/madfs README.md CHANGELOG.md LICENSE
+	install -D -m644 -t $(ROOT)/share/doc/madfs/docs docs/*.md docs/map.*
+	install -d $(ROOT)/lib/systemd/system
+	sed 's|/usr/bin/madfs|$(PREFIX)/bin/madfs|' $(PACKAGING)/madfs.service > $(ROOT)/lib/systemd/system/madfs.service
+	$(PACKAGING)/licences > $(ROOT)/share/doc/madfs/THIRD-PARTY
+
+DIST ?= dist
+dist:
+	mkdir -p $(DIST)
+	set -e; umask 022; work=$$(mktemp -d); trap 'rm -rf "$$work"' EXIT; for arch in amd64 arm64; do \
+		name=madfs-$(VERSION)-linux-$$arch; \
+		GOARCH=$$arch $(MAKE) -s install BINARY=$$work/madfs DESTDIR=$$work/$$arch PREFIX=/usr; \
+		GOARCH=$$arch $(MAKE) -s install BINARY=$$work/madfs DESTDIR=$$work/$$name PREFIX=/usr/local; \
+		tar -C $$work/$$name/usr/local --owner=0 --group=0 --transform "s|^\.|$$name|" -czf $(DIST)/$$name.tar.gz .; \
+		for format in deb rpm; do \
+			ARCH=$$arch VERSION=$(VERSION) STAGE=$$work/$$arch \
+				go run $(NFPM) package -f $(PACKAGING)/nfpm.yaml -p $$format -t $(DIST); \
+		done; \
+	done
+
+clean:
+	rm -rf bin dist
