@@ -37,7 +37,7 @@ type Snooper struct {
 
 	mu      sync.Mutex
 	seen    []Snooped
-	bytes   []byte
+	bytes   int // of the MADs in seen
 	dropped int
 	closed  bool
 }
@@ -60,7 +60,7 @@ func (s *Snooper) Next(ctx context.Context) (seen []Snooped, dropped int, err er
 	for {
 		s.mu.Lock()
 		seen, dropped, closed := s.seen, s.dropped, s.closed
-		s.seen, s.bytes, s.dropped = nil, nil, 0
+		s.seen, s.bytes, s.dropped = nil, 0, 0
 		s.mu.Unlock()
 		for i := range seen {
 			seen[i].MAD.HideSecrets()
@@ -105,11 +105,11 @@ func (p *Port) snoop(direction Direction, m mad.MAD, peer *mad.Address) {
 	seen := Snooped{Time: time.Now(), Direction: direction, Peer: *peer}
 	for _, s := range p.snoopers {
 		s.mu.Lock()
-		if s.dropped > 0 || len(s.bytes) >= snoopBacklog {
+		if s.dropped > 0 || s.bytes >= snoopBacklog {
 			s.dropped++
 		} else {
-			s.bytes = append(s.bytes, m...)
-			seen.MAD = slices.Clip(s.bytes[len(s.bytes)-len(m):])
+			s.bytes += len(m)
+			seen.MAD = slices.Clone(m)
 			s.seen = append(s.seen, seen)
 		}
 		s.mu.Unlock()
