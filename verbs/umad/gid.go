@@ -1,7 +1,6 @@
 package umad
 
 import (
-	"math"
 	"math/bits"
 	"net/netip"
 
@@ -30,7 +29,7 @@ func readGID(portDir, slot string) localGID {
 func chooseGID(table []localGID, peer mad.GID) (slot uint8, ok bool) {
 	to := netip.AddrFrom16(peer)
 	best := -1
-	for i, local := range table[:min(len(table), math.MaxUint8+1)] {
+	for i, local := range table {
 		from := netip.AddrFrom16(local.gid)
 		if local == (localGID{}) || from.Is4In6() != to.Is4In6() {
 			continue

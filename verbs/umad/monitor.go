@@ -43,6 +43,7 @@ type monitor struct {
 
 func (m *monitor) init(p *port) {
 	m.port = p
+	m.pkeys.limit, m.gidTable.limit = 1<<16, 1<<8
 	m.last = &verbs.Info{Device: p.name.device, Port: p.name.number}
 	m.gids.Store(new([]localGID))
 	m.cache.Read = func() *verbs.Info {

@@ -9,6 +9,7 @@ const emptySlotsRead = 2
 // Tables are long and nearly empty, and grow into their first empty slots. So after
 // one whole read, only those and the slots in use are read again.
 type table[T comparable] struct {
+	limit int // on the slots that a header can name
 	slots []T
 }
 
@@ -20,7 +21,7 @@ func (t *table[T]) read(dir string, readSlot func(name string) T) []T {
 	var empty T
 	toCheck := emptySlotsRead
 	if len(t.slots) == 0 {
-		t.slots = make([]T, len(list(dir)))
+		t.slots = make([]T, min(len(list(dir)), t.limit))
 		toCheck = len(t.slots)
 	}
 	end := 0

@@ -1,0 +1,362 @@
+package umad
+
+import (
+	"errors"
+	"math"
+	"testing"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"madfs/verbs"
+	"madfs/verbs/mad"
+)
+
+func TestABatchIsOneWriteByThreeClients(t *testing.T) {
+	device := hca()
+	port := openPort(t, device)
+	reply := request(mad.ClassSA, 4)
+	reply.MAD.MakeResponse(0)
+	short := request(mad.ClassPerf, 2)
+	short.MAD = short.MAD[:64]
+	must(t, post(port, directed("\x01", 1), short, request(mad.ClassSA, 3), reply))
+	frames := device.taken()
+	for i, want := range []registration{{qp: mad.QP0}, {qp: mad.QP1}, {qp: mad.QP1, rmpp: true}, {qp: mad.QP1}} {
+		if got := frames[i]; got.by != want || len(got.frame) != frameSize || got.Retries != 0 {
+			t.Errorf("frame %d: %+v", i, got)
+		}
+	}
+	if device.writes != 1 || device.openFiles() != 1 {
+		t.Errorf("%d writes on %d files", device.writes, device.openFiles())
+	}
+}
+
+func TestTimeoutsRoundUp(t *testing.T) {
+	for timeout, want := range map[time.Duration]uint32{
+		-1: 0, 0: 0, 1: 1, time.Millisecond: 1, time.Millisecond + 1: 2, math.MaxInt64: math.MaxInt32,
+	} {
+		if got := milliseconds(timeout); got != want {
+			t.Errorf("%v is %d ms, want %d", timeout, got, want)
+		}
+	}
+}
+
+func TestPKeysAreValues(t *testing.T) {
+	device := hca()
+	device.sysfs = map[string]string{"pkeys/0": "0x8005", "pkeys/1": "0x7fff", "pkeys/7": "0x8001"}
+	port := openPort(t, device)
+	next := watch(t, port)
+	for _, c := range []struct {
+		class       mad.Class
+		asked, used mad.PKey
+		slot        uint16
+	}{{mad.ClassSA, 0, 0x7fff, 1}, {mad.ClassPerf, 0x0001, 0x8001, 7}, {mad.ClassSubn, 0x8001, 0x8005, 0}} {
+		s := request(c.class, 1)
+		s.To.PKey = c.asked
+		must(t, post(port, s))
+		frame := device.one()
+		frame.answer(mad.Size)
+		if got := next(verbs.Received).From.PKey; frame.PKeySlot != c.slot || got != c.used {
+			t.Errorf("%+v left by slot %d, and came back with %v", c, frame.PKeySlot, got)
+		}
+	}
+
+	must(t, port.Listen(vendorFilter(mad.MethodGet)))
+	device.set("pkeys/14", "0x8014")
+	incoming := request(vendorClass, 1)
+	device.owner(incoming.MAD).receive(Header{PKeySlot: 14}, incoming.MAD)
+	if got := next(verbs.Received).From.PKey; got != 0x8014 {
+		t.Errorf("a request in a new partition came with %v", got)
+	}
+	incoming.To.PKey = 0x8002
+	wantError(t, post(port, incoming), "P_Key 0x8002 is not in", "[0x8005 0x7fff 0x8001 0x8014]")
+}
+
+func TestSourceGIDSuitsThePeer(t *testing.T) {
+	device := roce("mlx5_0", "::ffff:192.0.2.1", "fe80::1", "2001:db8:1::1", "2001:db8:2::1", "::ffff:198.51.100.1")
+	port := openPort(t, device)
+	for peer, want := range map[string]uint8{
+		"fe80::2": 3, "2001:db8:1::9": 5, "2001:db8:2::9": 7, "fd00::9": 5, "::ffff:192.0.2.9": 0, "::ffff:198.51.100.9": 8,
+	} {
+		s := request(mad.ClassPerf, 1)
+		s.To = mad.Address{GRH: mad.GRH{Present: true, GID: gidOf(peer)}}
+		must(t, post(port, s))
+		if to := device.one().Address; to.GRH.SourceIndex != want || to.QP != mad.QP1 {
+			t.Errorf("%s was sent to from slot %d, want %d", peer, to.GRH.SourceIndex, want)
+		}
+		s.To.GRH.HasSource, s.To.GRH.SourceIndex = true, 2
+		if must(t, post(port, s)); device.one().Address.GRH.SourceIndex != 2 {
+			t.Error("a reply's source GID was replaced")
+		}
+	}
+	wantError(t, post(port, request(mad.ClassPerf, 1)), "by GID")
+}
+
+func TestEINVALIsExplained(t *testing.T) {
+	device := hca()
+	port := openPort(t, device)
+	next := watch(t, port)
+	held, answered, expired := request(mad.ClassPerf, 1), request(mad.ClassPerf, 2), request(mad.ClassPerf, 3)
+	must(t, post(port, held, answered, expired, directed("", 4)))
+	frames := device.taken()
+	frames[1].answer(mad.Size)
+	frames[2].expire()
+	next(verbs.Received)
+	if c := next(verbs.Expired); c.MAD.TID() != 3 || len(c.MAD) != mad.HeaderSize {
+		t.Errorf("got %+v", c)
+	}
+
+	device.writeErr = func(frame []byte) unix.Errno {
+		if mad.MAD(frame[HeaderSize:]).TID() < 100 {
+			return unix.EINVAL
+		}
+		return 0
+	}
+	posted, err := port.PostSend([]verbs.Send{request(mad.ClassPerf, 100), held, request(mad.ClassPerf, 101)})
+	if device.one(); posted != 1 || !errors.Is(err, verbs.ErrStillHeld) {
+		t.Errorf("got %d, %v", posted, err)
+	}
+	for range 2 { // a refused request is not held either
+		wantError(t, post(port, answered), "refused the address")
+		wantError(t, post(port, expired), "refused the address")
+		wantError(t, post(port, request(mad.ClassSA, 1)), "refused the address")
+		wantError(t, post(port, directed("", 4)), "the HCA refused")
+		wantError(t, post(port, directed("\x02", 5)), "must start 0,1")
+	}
+}
+
+func TestRequestsWithNoRecordAreForgotten(t *testing.T) {
+	var held heldRequests
+	for tid := range mad.TID(4 * minSweep) {
+		held.add([]verbs.Send{request(mad.ClassPerf, tid)}, make([]bool, 1))
+		held.byKey[keyOf(request(mad.ClassPerf, tid).MAD)] = heldRequest{attempts: 1} // long stale
+	}
+	if len(held.byKey) > minSweep {
+		t.Errorf("%d are kept", len(held.byKey))
+	}
+}
+
+func TestBadMADsAreRefused(t *testing.T) {
+	device := hca()
+	port := openPort(t, device)
+	ack, long := message(mad.MethodGet, 1, mad.Size), request(mad.ClassPerf, 1)
+	ack.MAD[25], long.MAD = 2, append(long.MAD, 0)
+	for want, s := range map[string]verbs.Send{
+		"shorter than its headers": {}, "needs RMPP": long, "kernel's to send": ack,
+		"64 MiB": message(mad.MethodGet, 1, mad.MaxMessage+1),
+	} {
+		posted, err := port.PostSend([]verbs.Send{directed("", 1), s, directed("", 2)})
+		if wantError(t, err, want); posted != 1 {
+			t.Errorf("%s: posted %d", want, posted)
+		}
+		device.one()
+	}
+}
+
+func TestRecordsOfEverySizeKeepTheirOrderAndLength(t *testing.T) {
+	device := hca()
+	port := openPort(t, device)
+	const expiry, tooLong = mad.HeaderSize, mad.MaxMessage + 1
+	sizes := []int{mad.Size, mad.Size, 56, mad.Size, expiry, 257, mad.Size, 100_000, tooLong, expiry, mad.Size}
+	for i, size := range sizes {
+		if must(t, post(port, request(mad.ClassSA, mad.TID(i)))); size == expiry {
+			device.one().expire()
+		} else {
+			device.one().answer(size)
+		}
+	}
+	next := watch(t, port)
+	for i, size := range sizes {
+		kind := verbs.Received
+		if size == expiry || size == tooLong {
+			kind = verbs.Expired
+		}
+		if c := next(kind); c.MAD.TID() != mad.TID(i) || size != tooLong && len(c.MAD) != size {
+			t.Errorf("record %d has TID %d and %d bytes", i, c.MAD.TID(), len(c.MAD))
+		}
+	}
+}
+
+func TestAFloodedListenerStarvesNoClient(t *testing.T) {
+	device := hca()
+	port := openPort(t, device)
+	must(t, port.Listen(vendorFilter(mad.MethodGet)))
+	flood := request(vendorClass, 1).MAD
+	for range 1000 {
+		device.owner(flood).receive(Header{}, flood)
+	}
+	must(t, post(port, request(mad.ClassPerf, 2)))
+	device.one().answer(mad.Size)
+	out := make([]verbs.Completion, 8)
+	n, err := port.Poll(out)
+	must(t, err)
+	for _, c := range out[:n] {
+		if c.MAD.Class() == mad.ClassPerf {
+			return
+		}
+	}
+	t.Error("the response is not in the first batch")
+}
+
+func TestListen(t *testing.T) {
+	device := hca()
+	m := newMachine(t, device)
+	port, rival := m.open().Ports()[0], m.open().Ports()[0]
+	must(t, port.Listen(vendorFilter(mad.MethodGet, mad.MethodSet)))
+	if err := rival.Listen(vendorFilter(mad.MethodSet)); !errors.Is(err, verbs.ErrMethodInUse) {
+		t.Errorf("a clash gave %v", err)
+	}
+	for _, bad := range []verbs.Filter{{Class: 0x50}, {Class: mad.ClassPerf, Version: 0x83}, {Class: vendorClass}} {
+		if err := rival.Listen(bad); err == nil || errors.Is(err, verbs.ErrMethodInUse) {
+			t.Errorf("%+v gave %v", bad, err)
+		}
+	}
+	port.Unlisten(vendorFilter(mad.MethodGet, mad.MethodSet))
+	must(t, rival.Listen(vendorFilter(mad.MethodSet)))
+}
+
+func TestADirectedReplyKeepsItsPath(t *testing.T) {
+	device := hca()
+	port := openPort(t, device)
+	next := watch(t, port)
+	must(t, port.Listen(verbs.Filter{Class: mad.ClassSubnDirected, Version: 1, Methods: mad.Methods(mad.MethodGet)}))
+	incoming := directed("\x01\x05", 0xabcd00000001)
+	incoming.MAD.SetHopPointer(3)
+	copy(incoming.MAD.ReturnPath(), "\x00\x09\x01")
+	device.owner(incoming.MAD).receive(Header{Address: incoming.To}, incoming.MAD)
+
+	got := next(verbs.Received)
+	got.MAD.MakeResponse(0)
+	must(t, post(port, verbs.Send{MAD: got.MAD, To: got.From}))
+	if frame := device.one(); string(frame.mad()) != string(got.MAD) || frame.Address != incoming.To || frame.TimeoutMS != 0 {
+		t.Errorf("got %+v", frame)
+	}
+}
+
+func TestAnRMPPRequestHasItsOwnRegistration(t *testing.T) {
+	device := hca()
+	port := openPort(t, device)
+	next := watch(t, port)
+	oneWay := message(mad.MethodSend, 3, 1000)
+	oneWay.Timeout = 0
+	must(t, post(port, message(mad.MethodGet, 1, 1000), message(mad.MethodGet, 2, 41), oneWay))
+	frames := device.taken()
+	if f := frames[0]; device.openFiles() != 4 || len(f.mad()) != 1000 || len(frames[1].mad()) != 41 || f.Retries != 2 || f.TimeoutMS != 1000 {
+		t.Fatalf("%d files; %+v", device.openFiles(), f.Header)
+	}
+	if err := post(port, message(mad.MethodGet, 1, 1000)); !errors.Is(err, verbs.ErrStillHeld) {
+		t.Errorf("a repost gave %v", err)
+	}
+	frames[2].expire() // which only says that it has arrived
+	frames[0].answer(5000)
+	next(verbs.Received)
+	frames[1].expire()
+	if next(verbs.Expired).MAD.TID() != 2 {
+		t.Error("the wrong request expired")
+	}
+	eventually(t, "the registrations are freed", func() bool { return device.openFiles() == 1 })
+}
+
+func TestAnRMPPReplyKeepsItsListener(t *testing.T) {
+	device := hca()
+	port := openPort(t, device)
+	next := watch(t, port)
+	both, get := vendorFilter(mad.MethodGet, mad.MethodSet), request(vendorClass, 9).MAD
+	must(t, port.Listen(both))
+	listener := device.owner(get)
+	must(t, post(port, message(mad.MethodGetResp, 1, 1000)))
+	reply := device.one()
+	if port.Unlisten(both); reply.file != listener || device.owner(get) != listener {
+		t.Fatal("the reply is not with the owner of Get")
+	}
+
+	listener.receive(Header{}, get)
+	var refusals []written
+	eventually(t, "the Get is refused", func() bool { refusals = device.taken(); return refusals != nil })
+	if status := refusals[0].mad().Status(); status != mad.StatusUnsupportedAttribute {
+		t.Errorf("status %v", status)
+	}
+
+	must(t, port.Listen(vendorFilter(mad.MethodGet)))
+	listener.receive(Header{}, get)
+	next(verbs.Received)
+	reply.expire()
+	set := message(mad.MethodSet, 1, mad.Size).MAD
+	eventually(t, "only Get is held", func() bool { return device.owner(set) == nil && device.owner(get) != nil })
+}
+
+func TestCloseWaitsForAReply(t *testing.T) {
+	device := hca()
+	port := openPort(t, device)
+	must(t, post(port, message(mad.MethodGetResp, 1, 10<<20), message(mad.MethodGet, 2, 10<<20)))
+	reply := device.taken()[0]
+	closed := make(chan error)
+	go func() { closed <- port.Close() }()
+	eventually(t, "the port refuses sends", func() bool { return errors.Is(post(port, directed("", 1)), verbs.ErrClosed) })
+	select {
+	case <-closed:
+		t.Fatal("Close cut the reply short")
+	case <-time.After(50 * time.Millisecond):
+	}
+	reply.expire()
+	select {
+	case err := <-closed:
+		must(t, err)
+	case <-time.After(maxLinger / 2):
+		t.Fatal("Close waits for more than the reply")
+	}
+	if device.openFiles() != 0 {
+		t.Error("a descriptor is left open")
+	}
+}
+
+// echoFile answers each frame at once, and allocates nothing.
+type echoFile struct {
+	descriptor
+	queued []byte
+}
+
+func (f *echoFile) write(buf []byte, _ int) (int, error) {
+	f.queued = append(f.queued[:0], buf...)
+	for at := 0; at < len(buf); at += frameSize {
+		mad.MAD(f.queued[at+HeaderSize:]).MakeResponse(0)
+	}
+	return len(buf), nil
+}
+
+func (f *echoFile) read(buf []byte, _ int) (int, error) { return copy(buf, f.queued), nil }
+
+// roundTrips returns a function that sends a batch of 64 and takes its responses.
+func roundTrips(t testing.TB) func() {
+	p := openPort(t, hca()).(*port)
+	c := p.clients.gmp.channel
+	c.descriptor = &echoFile{descriptor: c.descriptor}
+	sends, out := make([]verbs.Send, 64), make([]verbs.Completion, 64)
+	for i := range sends {
+		sends[i] = request(mad.ClassPerf, mad.TID(i))
+	}
+	return func() {
+		for _, s := range sends {
+			s.MAD.SetTID(s.MAD.TID() + 64)
+		}
+		must(t, post(p, sends...))
+		if n, err := p.Poll(out); n != len(sends) || err != nil {
+			t.Fatal(n, err)
+		}
+	}
+}
+
+func TestNoAllocationForAMAD(t *testing.T) {
+	// Enough runs that a refresh of Info among them rounds to nothing.
+	if allocations := testing.AllocsPerRun(2000, roundTrips(t)); allocations > 1 {
+		t.Errorf("%v allocations for a batch of 64", allocations)
+	}
+}
+
+func BenchmarkBatchOf64(b *testing.B) {
+	roundTrip := roundTrips(b)
+	b.ReportAllocs()
+	for b.Loop() {
+		roundTrip()
+	}
+}
