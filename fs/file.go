@@ -13,6 +13,10 @@ import (
 // nominalSize is the size that every file reports; see the package comment.
 const nominalSize = 4096
 
+// noHoles answers SEEK_DATA and SEEK_HOLE. A hole short of nominalSize would make
+// grep take the file for binary.
+const noHoles = syscall.EINVAL
+
 // subject is what a directory's files are about: the mount, a port or an agent.
 type subject interface {
 	// admit says whether the caller may open them.

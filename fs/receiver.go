@@ -2,6 +2,7 @@ package fs
 
 import (
 	"context"
+	"io"
 	"syscall"
 
 	gofs "github.com/hanwen/go-fuse/v2/fs"
@@ -127,4 +128,9 @@ type stream struct{}
 
 var _ gofs.FileLseeker = stream{}
 
-func (stream) Lseek(context.Context, uint64, uint32) (uint64, syscall.Errno) { return 0, 0 }
+func (stream) Lseek(_ context.Context, _ uint64, whence uint32) (uint64, syscall.Errno) {
+	if whence != io.SeekEnd {
+		return 0, noHoles
+	}
+	return 0, 0
+}

@@ -2,11 +2,11 @@ package fs
 
 import (
 	"context"
+	"io"
 	"syscall"
 
 	gofs "github.com/hanwen/go-fuse/v2/fs"
 	"github.com/hanwen/go-fuse/v2/fuse"
-	"golang.org/x/sys/unix"
 )
 
 // snapshot is an open file whose content is made at the first read.
@@ -75,22 +75,17 @@ func (s *snapshot) Read(ctx context.Context, dest []byte, offset int64) (fuse.Re
 
 var _ gofs.FileLseeker = (*snapshot)(nil)
 
-func (s *snapshot) Lseek(ctx context.Context, offset uint64, whence uint32) (uint64, syscall.Errno) {
-	if !s.turn.take(ctx) {
+func (s *snapshot) Lseek(ctx context.Context, _ uint64, whence uint32) (uint64, syscall.Errno) {
+	if whence != io.SeekEnd {
+		return 0, noHoles
+	} else if !s.turn.take(ctx) {
 		return 0, syscall.EINTR
 	}
 	defer s.turn.pass()
 	if errno := s.load(ctx, false); errno != 0 {
 		return 0, errno
 	}
-	switch size := uint64(len(s.content)); {
-	case whence != unix.SEEK_END && offset >= size:
-		return 0, syscall.ENXIO
-	case whence == unix.SEEK_DATA:
-		return offset, 0
-	default:
-		return size, 0
-	}
+	return uint64(len(s.content)), 0
 }
 
 var _ gofs.FileReleaser = (*snapshot)(nil)

@@ -19,7 +19,7 @@ import (
 
 // partingTime is how long readers have to collect their last records. With the
 // provider still to close, the process is gone within a second.
-const partingTime = 600 * time.Millisecond
+const partingTime = 500 * time.Millisecond
 
 // mount returns the server, and the function that ends it. The signals that would
 // end the process go to endings, from the moment there is a mount to leave behind.

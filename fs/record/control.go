@@ -78,8 +78,8 @@ func parseCancel(words []Word) (Control, error) {
 		}
 		for id := range strings.FieldsFuncSeq(list, func(c rune) bool { return c == ',' }) {
 			// An unknown id succeeds, so one that cannot be an id must not.
-			if !wellFormedID.MatchString(id) {
-				return control, fmt.Errorf("%s is not a request's id", excerpt(id))
+			if err := checkID(id); err != nil {
+				return control, err
 			}
 			control.IDs = append(control.IDs, id)
 		}

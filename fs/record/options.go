@@ -6,6 +6,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"unicode"
+	"unicode/utf8"
 
 	"madfs/madstack/query"
 	"madfs/verbs/mad"
@@ -53,10 +55,8 @@ var options = map[string]option{
 		return err
 	}},
 	"id": {optionID, func(p *Parser, v string) error {
-		if p.line.ID = strings.Clone(v); v == "" {
-			return errors.New("it is empty")
-		}
-		return nil
+		p.line.ID = strings.Clone(v)
+		return checkID(v)
 	}},
 	"timeout": {optionTimeout, func(p *Parser, v string) (err error) {
 		p.line.Timeout, err = ParseTimeout(v)
@@ -122,6 +122,17 @@ var options = map[string]option{
 	}},
 }
 
+func checkID(id string) error {
+	const longest = 255
+	notInID := func(c rune) bool {
+		return c >= utf8.RuneSelf || !unicode.IsLetter(c) && !unicode.IsDigit(c) && !strings.ContainsRune("_.:-", c)
+	}
+	if id == "" || len(id) > longest || strings.ContainsFunc(id, notInID) {
+		return fmt.Errorf("%s is not an id, which has 1 to %d letters, digits and _ . : -", excerpt(id), longest)
+	}
+	return nil
+}
+
 // maxTarget is ample for the longest route or name. A record keeps its target.
 const maxTarget = 512
 
@@ -130,6 +141,8 @@ func parseTarget(text string) (query.Target, error) {
 	switch {
 	case len(text) > maxTarget:
 		return query.Target{}, fmt.Errorf("the target is over the limit of %d bytes", maxTarget)
+	case strings.HasSuffix(strings.ToLower(kind), "key"):
+		return query.Target{}, fmt.Errorf("%s is not a kind of target; a key comes after =", excerpt(kind))
 	case strings.Contains(text, "=") && !strings.EqualFold(kind, "name"):
 		return query.Target{}, fmt.Errorf("%s is not a target; put a space between it and the next word", excerpt(text))
 	}

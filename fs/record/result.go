@@ -3,7 +3,6 @@ package record
 import (
 	"errors"
 	"fmt"
-	"regexp"
 	"time"
 
 	"madfs/madstack"
@@ -71,15 +70,13 @@ func (b *Builder) Pending(p *query.Pending) {
 	b.End()
 }
 
-var wellFormedID = regexp.MustCompile(`^[\w.:-]{1,255}$`)
-
 // Refused returns the failed result for a line that could not be refused to its
 // writer. line holds what was understood of it, and may be nil.
 func Refused(line *Line, reason error) *query.Result {
 	r := &query.Result{ID: absent, Status: query.StatusFailed, Err: errors.New(Brief(reason))}
 	if line != nil {
 		r.Attr, r.Target = line.Attr, line.Target
-		if wellFormedID.MatchString(line.ID) {
+		if checkID(line.ID) == nil {
 			r.ID = line.ID
 		}
 	}
