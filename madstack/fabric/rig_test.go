@@ -1,0 +1,173 @@
+package fabric
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"go.uber.org/goleak"
+
+	"madfs/madstack"
+	"madfs/madstack/query"
+	"madfs/verbs/mad"
+	"madfs/verbs/sim"
+	"madfs/verbs/topology"
+	"madfs/verbs/topology/topologytest"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+const topologyFacts = Names | LIDs | Rates | SwitchInfo
+
+// tester is what testing.T and rapid.T have in common.
+type tester interface {
+	Helper()
+	Cleanup(func())
+	Errorf(string, ...any)
+	Fatalf(string, ...any)
+}
+
+// rig is a Fabric on the embedded simulator.
+type rig struct {
+	*Fabric
+	t    tester
+	sim  *sim.Fabric
+	core *madstack.Port
+}
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+func newRig(t tester, topo *topology.Fabric, config Config) *rig {
+	r := &rig{t: t, sim: must(sim.New(topo, sim.Config{}))}
+	ports := r.sim.Ports()
+	local := ports[0]
+	for _, port := range ports {
+		if info := port.Info(); topo.Origin != nil && info.NodeGUID == topo.Origin.Node.GUID && info.Port == topo.Origin.Number {
+			local = port
+			break
+		}
+	}
+	r.core = must(madstack.Open(local, nil))
+	config.Retries = query.DefaultRetries
+	r.Fabric = New(must(query.NewPort(r.core, nil)), config)
+	t.Cleanup(func() {
+		r.Close()
+		_, _ = r.core.Close(), r.sim.Close()
+	})
+	return r
+}
+
+// inBubble runs a test on a clock that needs no waiting for.
+func inBubble(t *testing.T, topo *topology.Fabric, config Config, test func(*testing.T, *rig)) {
+	synctest.Test(t, func(t *testing.T) { test(t, newRig(t, topo, config)) })
+}
+
+func (r *rig) control(format string, args ...any) {
+	r.t.Helper()
+	if err := r.sim.Control(strings.Fields(fmt.Sprintf(format, args...))); err != nil {
+		r.t.Errorf("%s: %v", format, err)
+	}
+}
+
+func (r *rig) sweep(facts Facts) *Survey {
+	r.t.Helper()
+	survey, err := r.Sweep(context.Background(), facts)
+	if err != nil {
+		r.t.Fatalf("sweeping: %v", err)
+	}
+	return survey
+}
+
+// whole is sweep for a fabric with nothing wrong.
+func (r *rig) whole(facts Facts) *Survey {
+	r.t.Helper()
+	survey := r.sweep(facts)
+	expectProblems(r.t, survey)
+	return survey
+}
+
+// sweepWhile makes each MAD take a millisecond, and calls change part of the way through.
+func (r *rig) sweepWhile(facts Facts, after time.Duration, change func()) (*Survey, error) {
+	r.control("delay all 1ms")
+	timer := time.AfterFunc(after, change)
+	defer timer.Stop()
+	return r.Sweep(context.Background(), facts)
+}
+
+func describeProblems(survey *Survey) (lines []string) {
+	for _, p := range survey.Problems {
+		place := "here"
+		if p.At != nil {
+			place = fmt.Sprintf("%s[%d]", p.At.Node.Name, p.At.Number)
+		}
+		lines = append(lines, fmt.Sprintf("%s %q at %s", p.Cause, p.Name, place))
+	}
+	return lines
+}
+
+func expectProblems(t tester, survey *Survey, want ...string) {
+	t.Helper()
+	if got := describeProblems(survey); !slices.Equal(got, want) {
+		t.Errorf("problems:\n got %q\nwant %q\n%+v", got, want, survey.Problems)
+	}
+}
+
+// lacking returns the lines of want that are not among the sorted lines of got.
+func lacking(got, want []string) []string {
+	return slices.DeleteFunc(slices.Clone(want), func(line string) bool {
+		_, found := slices.BinarySearch(got, line)
+		return found
+	})
+}
+
+func expectTopology(t tester, survey *Survey, topo *topology.Fabric) {
+	t.Helper()
+	got, want := topologytest.Facts(survey.Topology()), topologytest.Facts(topo)
+	if !slices.Equal(got, want) {
+		t.Errorf("missing:\n%.2000s\nextra:\n%.2000s", strings.Join(lacking(got, want), "\n"), strings.Join(lacking(want, got), "\n"))
+	}
+}
+
+func nodeNamed(topo *topology.Fabric, name string) *topology.Node {
+	return topo.Nodes[slices.IndexFunc(topo.Nodes, func(n *topology.Node) bool { return n.Name == name })]
+}
+
+func (m *Map) port(name string, number mad.PortNum) *Port {
+	return &m.Nodes[slices.IndexFunc(m.Nodes, func(n *Node) bool { return n.Name == name })].Ports[number]
+}
+
+// realTopology reads a real cluster's file. Those are not part of the project.
+func realTopology(t testing.TB, name string) *topology.Fabric {
+	file, err := os.Open(filepath.Join("../../../shared/topologies", name))
+	if err != nil {
+		t.Skip(err)
+	}
+	defer file.Close()
+	return must(topology.Read(file))
+}
+
+// requests returns what the port has sent since the snooper began, without TIDs.
+func requests(snooper *madstack.Snooper) (sent []mad.MAD, distinct map[string]bool) {
+	ended, cancel := context.WithCancel(context.Background())
+	cancel()
+	seen, _, _ := snooper.Next(ended)
+	distinct = map[string]bool{}
+	for _, s := range seen {
+		if s.Direction == madstack.Outbound && !s.MAD.IsResponse() {
+			sent = append(sent, s.MAD)
+			distinct[fmt.Sprint(s.Peer.LID, s.MAD.Class(), s.MAD.Attr(), s.MAD[20:])] = true
+		}
+	}
+	return sent, distinct
+}
