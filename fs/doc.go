@@ -26,8 +26,10 @@
 //     and readline throw away the rest. A larger one is never filled exactly, or the
 //     kernel would ask again, and wait, while holding back what it has.
 //   - A line with no newline ends at RELEASE, as FLUSH comes with every fork. RELEASE
-//     is asynchronous, so the next open waits for it; see [unfinished].
+//     is asynchronous, so the user's next open waits for it; see [unfinished].
 //   - A bad line gives a short count and then a lasting error. Failing the whole write
 //     would make some tools post its good lines twice.
 //   - Every wait ends when the kernel interrupts it, or the caller could not be killed.
+//     The kernel's own locks on one open file are beyond that: of two processes that
+//     share a descriptor, the second waits unkillably while the first is blocked.
 package fs

@@ -48,7 +48,7 @@ func (w *writer) Write(ctx context.Context, data []byte, _ int64) (uint32, sysca
 	wasHolding := len(w.held) > 0
 	done, err := w.consume(ctx, data)
 	// Buffered output comes in whole blocks, and only its last write is shorter.
-	const block = 4096
+	const block = 1024
 	w.suspect = err != nil || len(data)%block == 0
 	errno := errnoOf(err)
 	if errno != 0 && errno != syscall.EINTR && errno != syscall.EAGAIN {
@@ -120,8 +120,8 @@ func (run commands) apply(_ context.Context, line []byte) error { return run(str
 
 func (run commands) finish(line []byte, _ bool) error { return run(string(line)) }
 
-// releaseWait is ample for a RELEASE that the kernel has already queued.
-const releaseWait = 50 * time.Millisecond
+// releaseWait is ample for a RELEASE that the kernel has already queued, even on a busy machine.
+const releaseWait = 200 * time.Millisecond
 
 // unfinished tracks a user's writers that hold part of a line. close returns before
 // the kernel's RELEASE gets here, so without a wait `printf x > ctl; cat ctl` would race.

@@ -183,10 +183,8 @@ func (a *soakAgent) run(goal int64) error {
 	for {
 		claimed := a.claimed.Load()
 		count := min(1+a.random.Int64N(soakBatch), goal-claimed)
-		if count == 0 && a.exists {
+		if count == 0 {
 			return os.RemoveAll(a.dir)
-		} else if count == 0 {
-			return nil
 		} else if !a.claimed.CompareAndSwap(claimed, claimed+count) {
 			continue
 		}
@@ -206,10 +204,13 @@ func (a *soakAgent) batch(count int) (accepted int, err error) {
 		}
 		a.exists = true
 	}
-	recv, recvErr := os.Open(filepath.Join(a.dir, "recv"))
+	recv, err := os.Open(filepath.Join(a.dir, "recv"))
+	if err != nil {
+		return 0, err
+	}
 	defer recv.Close()
-	send, sendErr := os.OpenFile(filepath.Join(a.dir, "send"), os.O_WRONLY, 0)
-	if err := errors.Join(recvErr, sendErr); err != nil {
+	send, err := os.OpenFile(filepath.Join(a.dir, "send"), os.O_WRONLY, 0)
+	if err != nil {
 		return 0, err
 	}
 

@@ -69,7 +69,7 @@ func TestRecords(t *testing.T) {
 	symbolErrors.Set(counters, 0xffff)
 	refusal := responseOf(mad.NodeInfo, nil)
 	refusal.SetStatus(0x1c)
-	vendor := append(mad.New(0x32, mad.MethodGetResp, 0, 0)[:40], 0, 0xff)
+	vendor := slices.Concat(mad.New(0x32, mad.MethodGetResp, 0, 0)[:40], mad.MAD{0, 0xff})
 	for want, r := range map[string]query.Result{
 		`status=ok attr=NodeDescription target=name:"a b" NodeString="\x24x\x3d1"`: {
 			Attr: mad.NodeDescription, Target: query.ToName("a b"), Answered: true, MAD: responseOf(mad.NodeDescription, []byte("$x=1")),
