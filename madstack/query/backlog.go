@@ -29,7 +29,7 @@ func (o *operation) willAsk() bool {
 	case ByLID:
 		return o.lacksPort()
 	case ByRoute:
-		return !o.addressed && !o.send.MAD.Class().IsSMP()
+		return !o.addressed && !o.send.MAD.Class().IsSMP() || o.isOrdered()
 	default:
 		return !o.addressed
 	}

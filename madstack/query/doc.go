@@ -16,7 +16,8 @@
 //	check      the response is whole and is what was asked; tables          response.go
 //	annotate   which counters the device has; the link's true rate          annotate.go
 //
-// A step that needs a MAD makes a child request, which takes the same path.
+// A step that needs a MAD makes a child request, which takes the same path; backlog.go
+// bounds how many there are.
 // Raw requests get no ordering, BUSY, redirection or checks.
 //
 // Results are delivered as the core's handlers are: one at a time for each port,

@@ -227,7 +227,7 @@ func TestGuestCanOnlyLookAndNeverSeesAKey(t *testing.T) {
 			{Class: mad.ClassSubn, AttrID: mad.PortInfo.ID}, {Raw: mad.New(mad.ClassSubn, mad.MethodGet, mad.PortInfo.ID, 0)},
 			{Attr: mad.PortInfo, Address: &mad.Address{LID: 2}},
 		} {
-			equal(t, "forbidden", errors.Is(guest.refuses(request, ""), madstack.ErrForbidden), true)
+			equal(t, "forbidden", errors.Is(guest.refusal(request), madstack.ErrForbidden), true)
 		}
 		equal(t, "listening is forbidden", errors.Is(guest.Listen(pingFilter), madstack.ErrForbidden), true)
 		guest.sent("")

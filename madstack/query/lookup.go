@@ -35,15 +35,15 @@ type Directory interface {
 
 // lookUp resolves a name or a GUID. Nothing is cached, so the answer is never stale.
 func (o *operation) lookUp() {
-	wanted := o.wanted()
+	wanted, askMap := o.wanted(), func() { o.askMap(nil) }
 	if wanted.kind == ByGUID {
-		o.askSA(recordPortGUID, wanted, func() { o.askSA(recordNodeGUID, wanted, o.askMap) })
+		o.askSA(recordPortGUID, wanted, func() { o.askSA(recordNodeGUID, wanted, askMap) })
 	} else if aliases := o.session.port.aliases[wanted.Name()]; len(aliases) > 1 {
 		o.fail(fmt.Errorf("the node name map gives that name to %d nodes: %v", len(aliases), aliases))
 	} else if len(wanted.Name()) <= mad.NodeDescription.Size {
-		o.askSA(recordString, wanted, o.askMap)
+		o.askSA(recordString, wanted, askMap)
 	} else {
-		o.askMap()
+		askMap()
 	}
 }
 
@@ -67,8 +67,7 @@ func (o *operation) askSA(field *mad.Field, wanted Target, notFound func()) {
 	}
 	o.ask(r, func(result *Result) {
 		if result.Status != StatusOK && !errors.Is(result.Err, StatusErr{mad.ClassSA, mad.StatusSANoRecords}) {
-			o.more().saTrouble = result.Err
-			o.askMap()
+			o.askMap(result.Err)
 			return
 		}
 		var matches []Match
@@ -125,9 +124,14 @@ func (o *operation) choose(matches []Match) {
 // mapLookups gathers a session's requests that wait for a map, so that one
 // goroutine and one sweep serve them all.
 type mapLookups struct {
-	waiting []*operation
+	waiting []mapLookup
 	cancel  context.CancelFunc // not nil while the goroutine runs
 	running sync.WaitGroup
+}
+
+type mapLookup struct {
+	*operation
+	saTrouble error // why the SA could not resolve it
 }
 
 func (l *mapLookups) stop() {
@@ -136,13 +140,13 @@ func (l *mapLookups) stop() {
 	}
 }
 
-func (o *operation) askMap() {
-	s := o.session
+func (o *operation) askMap(saTrouble error) {
+	s, lookup := o.session, mapLookup{o, saTrouble}
 	if s.config.Resolver == nil {
-		o.notFound(nil)
+		lookup.notFound(nil)
 		return
 	}
-	s.lookups.waiting = append(s.lookups.waiting, o)
+	s.lookups.waiting = append(s.lookups.waiting, lookup)
 	if s.lookups.cancel == nil {
 		var ctx context.Context
 		ctx, s.lookups.cancel = context.WithCancel(context.Background())
@@ -154,13 +158,13 @@ func (s *Session) serveLookups(ctx context.Context) {
 	s.port.mu.Lock()
 	defer s.port.unlock()
 	for {
-		batch := slices.DeleteFunc(s.lookups.waiting, (*operation).isFinished)
+		batch := slices.DeleteFunc(s.lookups.waiting, mapLookup.isFinished)
 		if s.lookups.waiting = nil; len(batch) == 0 {
 			s.lookups.cancel()
 			s.lookups.cancel = nil
 			return
 		}
-		fresh := slices.ContainsFunc(batch, (*operation).isChange)
+		fresh := slices.ContainsFunc(batch, mapLookup.isChange)
 		s.port.unlock()
 		directory, err := s.config.Resolver.Directory(ctx, fresh)
 		s.port.mu.Lock()
@@ -181,13 +185,13 @@ func (s *Session) serveLookups(ctx context.Context) {
 
 func (o *operation) isFinished() bool { return o.stage == stageFinished }
 
-func (o *operation) notFound(mapTrouble error) {
+func (o mapLookup) notFound(mapTrouble error) {
 	reason := "no node has that name"
 	if o.target.kind == ByGUID {
 		reason = "no node or port has that GUID"
 	}
-	if trouble := o.more().saTrouble; trouble != nil {
-		reason = "no node found; asking the SA: " + trouble.Error()
+	if o.saTrouble != nil {
+		reason = "no node found; asking the SA: " + o.saTrouble.Error()
 	}
 	if mapTrouble != nil {
 		reason += "; mapping the fabric: " + mapTrouble.Error()

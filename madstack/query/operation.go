@@ -3,7 +3,6 @@ package query
 import (
 	"fmt"
 	"slices"
-	"time"
 
 	"madfs/madstack"
 	"madfs/verbs/mad"
@@ -51,11 +50,11 @@ type operation struct {
 	watched   bool // a later Set to the same target waits for it
 }
 
+// detail is small enough that a queued Set, which has one, stays within 512 bytes.
 type detail struct {
 	parent, child *operation
 	via           Target // a LID, route or GID that reaches a target given some other way
 	match         *Match // what a name or GUID resolved to
-	saTrouble     error  // why the SA could not resolve it
 	named         []*mad.Field
 	force         bool
 	portGiven     bool // by mod=
@@ -63,7 +62,6 @@ type detail struct {
 	busyRetries   uint8
 	redirects     uint8
 	attempts      int32 // copies that BUSY and redirection have used up
-	backOff       *time.Timer
 	answer        *Result
 }
 
@@ -248,9 +246,6 @@ func (o *operation) result(err error, attempts int32) Result {
 // finish is where every operation ends, once.
 func (o *operation) finish(result *Result) {
 	o.stage = stageFinished
-	if o.detail != nil && o.detail.backOff != nil {
-		o.detail.backOff.Stop()
-	}
 	if o.isChild() {
 		// Copying keeps the result of every other operation off the heap.
 		o.done(new(*result))

@@ -11,7 +11,8 @@ import (
 //
 // Targets of different forms can name one node, so a node is known by its LID.
 // Each request waits in unfiled until it and all before it know theirs; a target
-// that is slow to resolve therefore delays later Sets, but a LID never does.
+// that is slow to resolve therefore delays later Sets, but a LID never does. Each
+// port of a host has its own LID, and so its own order.
 type ordering struct {
 	unfiled deque.Deque[*operation]
 	nodes   map[nodeAddress]*nodeQueue
@@ -55,6 +56,8 @@ type earlierReaders struct {
 	behind []*operation
 }
 
+func (o *operation) isOrdered() bool { return o.detail != nil && o.detail.turn.ordered }
+
 func (q *ordering) enter(o *operation) {
 	s := &o.session.order
 	if o.isChange() {
@@ -71,7 +74,7 @@ func (q *ordering) enter(o *operation) {
 // watchReaders notes the requests before o that the ordering does not know of.
 func (s *sessionOrdering) watchReaders(o *operation) {
 	for reader := o.earlier; reader != nil && !reader.watched; reader = reader.earlier {
-		if reader.detail != nil && reader.detail.turn.ordered {
+		if reader.isOrdered() {
 			continue
 		}
 		if s.readers == nil {
@@ -173,7 +176,7 @@ func (q *ordering) leave(o *operation) {
 			}
 		}
 	}
-	if o.detail == nil || !o.detail.turn.ordered {
+	if !o.isOrdered() {
 		return
 	}
 	turn := &o.detail.turn

@@ -138,7 +138,7 @@ func (o *operation) reachGID(gid mad.GID) {
 
 // resolved is the step after o has its address.
 func (o *operation) resolved() {
-	if o.detail != nil && o.detail.turn.ordered {
+	if o.isOrdered() {
 		o.identify()
 	} else {
 		o.chooseKey()

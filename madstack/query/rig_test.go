@@ -217,14 +217,16 @@ func (r *rig) ok(format string, args ...any) *query.Result {
 }
 
 // refuses checks that a request is not accepted, for a cause with those words.
-func (r *rig) refuses(request *query.Request, words string) error {
+func (r *rig) refuses(request *query.Request, words string) {
 	r.Helper()
-	request.Done = func(*query.Result) { r.Error("a refused request had a result") }
-	err := r.Submit(request)
-	if err == nil || !strings.Contains(err.Error(), words) {
+	if err := r.refusal(request); err == nil || !strings.Contains(err.Error(), words) {
 		r.Fatalf("got %v, want a refusal with %q", err, words)
 	}
-	return err
+}
+
+func (r *rig) refusal(request *query.Request) error {
+	request.Done = func(*query.Result) { r.Error("a refused request had a result") }
+	return r.Submit(request)
 }
 
 func (r *rig) sleep(span time.Duration) {

@@ -116,10 +116,10 @@ func (o *operation) sent(sent *madstack.Result) {
 func (o *operation) backOff() {
 	port := o.session.port
 	o.stage = stageBackingOff
-	o.detail.backOff = time.AfterFunc(firstBackOff<<o.detail.busyRetries, func() {
+	time.AfterFunc(firstBackOff<<o.detail.busyRetries, func() {
 		port.mu.Lock()
 		defer port.unlock()
-		if o.stage == stageBackingOff {
+		if o.stage == stageBackingOff { // not cancelled meanwhile
 			o.send.Urgent = true
 			o.transmit()
 		}

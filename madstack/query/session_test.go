@@ -137,7 +137,7 @@ func TestClosedSessionRefuses(t *testing.T) {
 	onSim(t, func(r *rig) {
 		r.Close()
 		r.Close()
-		equal(r, "closed", errors.Is(r.refuses(parse(t, "get NodeInfo"), ""), madstack.ErrClosed), true)
+		equal(r, "closed", errors.Is(r.refusal(parse(t, "get NodeInfo")), madstack.ErrClosed), true)
 	})
 }
 
@@ -156,14 +156,8 @@ func TestDoFollowsItsContextAndHasDefaults(t *testing.T) {
 
 func TestLongBatchOfLookUpsIsPacedAndComplete(t *testing.T) {
 	const size = 6000 // more than may have children at once
-	var ok, cancelled int
-	setup{session: &query.Config{OnResult: func(result *query.Result) {
-		if result.Status == query.StatusOK {
-			ok++
-		} else if result.Status == query.StatusCancelled {
-			cancelled++
-		}
-	}}}.run(t, func(r *rig) {
+	ended := map[query.Status]int{}
+	setup{session: &query.Config{OnResult: func(result *query.Result) { ended[result.Status]++ }}}.run(t, func(r *rig) {
 		r.control("delay lid:11 1ms")
 		request := parse(t, "get NodeInfo name:leaf~02")
 		for range size {
@@ -174,7 +168,7 @@ func TestLongBatchOfLookUpsIsPacedAndComplete(t *testing.T) {
 		r.ok("get NodeInfo lid:9")
 		equal(r, "a LID's wait", time.Since(started), 0)
 		r.sleep(time.Minute)
-		equal(r, "ok and cancelled", [2]int{ok, cancelled}, [2]int{size - 1, 1})
+		equal(r, "ok and cancelled", [2]int{ended[query.StatusOK], ended[query.StatusCancelled]}, [2]int{size - 1, 1})
 		r.isTidy()
 	})
 }

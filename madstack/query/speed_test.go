@@ -2,6 +2,8 @@ package query_test
 
 import (
 	"runtime"
+	"runtime/debug"
+	"slices"
 	"testing"
 
 	"madfs/madstack/internal/fake"
@@ -18,6 +20,8 @@ var batches = map[string]string{
 	"by name":               "get NodeInfo name:leaf~02",
 	"path":                  "get PathRecord SLID=1 DLID=8",
 	"clearing":              "set PortCounters lid:8 port=1 SymbolErrorCounter=0",
+	"setting":               "set PortInfo lid:8 port=1 HOQLife=3",
+	"setting by route":      "set PortInfo dr:0,1,4,2 port=1 HOQLife=3",
 }
 
 func liveHeap() int64 {
@@ -48,8 +52,12 @@ func queuedSize(tb testing.TB, line string, count int) float64 {
 }
 
 func TestQueuedRequestTakesAtMost512Bytes(t *testing.T) {
+	limit := 512.0
+	if build, ok := debug.ReadBuildInfo(); ok && slices.Contains(build.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		limit += 8 // the race detector's allocator pads each id
+	}
 	for name, line := range batches {
-		if size := queuedSize(t, line, 10_000); size > 512 {
+		if size := queuedSize(t, line, 10_000); size > limit {
 			t.Errorf("%s: %.0f bytes", name, size)
 		}
 	}
