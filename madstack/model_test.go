@@ -54,7 +54,8 @@ type model struct {
 	port   *madstack.Port
 	agents [modelAgents]*modelAgent
 
-	nodes      int // in use in this schedule
+	nodes      int  // in use in this schedule
+	crowded    bool // it starts with enough requests to fill every window
 	serial     int
 	refuseNext bool
 }
@@ -64,6 +65,9 @@ func newModel(t *testing.T, seed uint64) *model {
 	m.kind = pick(m, withQueues, withQueues, bouncing, timing)
 	m.config = madstack.Config{SMPWindow: pick(m, 1, 2, 4, 128), GMPWindow: pick(m, 1, 3, 6, 64, 128)}
 	m.nodes = pick(m, 1, 2, 3, modelNodes)
+	if m.crowded = m.oneIn(100); m.crowded && m.oneIn(2) {
+		m.config, m.nodes = madstack.Config{SMPWindow: 128, GMPWindow: 128}, modelNodes
+	}
 	var device verbs.Port
 	if m.kind == withQueues {
 		m.qps = fake.NewQueues()
@@ -91,7 +95,7 @@ func (m *model) play() {
 	for i := range m.agents {
 		m.register(i)
 	}
-	if m.oneIn(100) { // enough to fill every window
+	if m.crowded {
 		for range 200 {
 			m.submit()
 		}

@@ -156,7 +156,8 @@ func (f *Fabric) Env() []string {
 }
 
 // Command prepares a stock tool to run on the fabric, under ibsim's shim and in
-// Dir. To make it a server, append "SIM_SET_ISSM=1" to its Env.
+// Dir. To make it a server, append "SIM_SET_ISSM=1" to its Env. The shim then crashes
+// on any MAD that the tool has not yet registered for, so stop OpenSM with SIGSTOP first.
 func (f *Fabric) Command(name string, args ...string) *exec.Cmd {
 	return f.plainCommand("ibsim-run", append([]string{toolPath(name)}, args...)...)
 }
