@@ -13,7 +13,7 @@ import (
 )
 
 // The text is written here and not by Prometheus' expfmt, which needs several objects
-// for each sample and escapes a port's labels anew for each: a large fabric has half
+// for each sample and escapes a port's labels anew for each: a large fabric has over half
 // a million samples. The tests hold it to Prometheus' parser and lint.
 
 // trafficMetrics gives a family to each counter that is not counted as an error.

@@ -140,7 +140,7 @@ func (s *sweep) count(port *Port) {
 	if a == nil || a.readings == nil || a.readings[port.Number] != nil {
 		return
 	}
-	if !port.Up() && !(s.facts.has(Errors) && (port.Number != 0 || port.Node.EnhancedPort0)) {
+	if wanted := port.Up() || s.facts.has(Errors) && (port.Number != 0 || port.Node.EnhancedPort0); !wanted {
 		return
 	}
 	reading := &Reading{Port: port}

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"testing"
 
+	"madfs/madstack/query"
 	"madfs/verbs/mad"
 	"madfs/verbs/sim"
 )
@@ -48,6 +49,22 @@ func TestCountersAreReadForEachPortThatIsUp(t *testing.T) {
 	r.control("busy lid:9 3")
 	if got := len(r.whole(Counters).Readings); got != 40 {
 		t.Errorf("%d ports were read", got)
+	}
+}
+
+func TestCountersBehindASharedLIDAreLeftOut(t *testing.T) {
+	r := newRig(t, sim.BuiltIn(), Config{})
+	set := query.Request{
+		Method: mad.MethodSet, Attr: mad.PortInfo, Target: query.ToRoute("\x01\x02"), Select: mad.Selection{Port: 1, Given: mad.SelectPort},
+	}
+	if err := set.Put(portLID, "3"); err != nil {
+		t.Fatal(err)
+	}
+	must(must(r.port.Open(nil)).Do(t.Context(), set))
+	survey := r.sweep(Counters)
+	expectProblems(t, survey, `duplicate "host02 mlx5_0" at leaf 01[2]`, `duplicate "host03 mlx5_0" at leaf 01[3]`)
+	if len(survey.Readings) != 38 {
+		t.Errorf("%d ports were read", len(survey.Readings))
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"container/heap"
 	"fmt"
+	"iter"
 
 	"madfs/madstack/query"
 	"madfs/verbs/mad"
@@ -95,7 +96,7 @@ func unreachable(attr *mad.Attribute, route mad.Route) Problem {
 }
 
 // hops yields the ports by which a route leaves each node, as far as the map has cables.
-func (s *sweep) hops(route mad.Route) func(yield func(*Port) bool) {
+func (s *sweep) hops(route mad.Route) iter.Seq[*Port] {
 	return func(yield func(*Port) bool) {
 		for i, node := 0, s.Origin.Node; i < len(route) && int(route[i]) < len(node.Ports); i++ {
 			port := &node.Ports[route[i]]

@@ -246,6 +246,32 @@ func TestDuplicateGUIDsAreReportedOnce(t *testing.T) {
 	}
 }
 
+func TestATwinThatArrivesAtADownPortIsReported(t *testing.T) {
+	topo := sim.BuiltIn()
+	leaf, twin := nodeNamed(topo, "leaf01"), topo.Add(mad.NodeSwitch, 0, 6)
+	twin.GUID, twin.SystemGUID, twin.DeviceID, twin.Ports[0].GUID = leaf.GUID, leaf.GUID, leaf.DeviceID, leaf.GUID
+	topology.Connect(&twin.Ports[6], &nodeNamed(topo, "leaf04").Ports[6], leaf.Ports[1].Rate)
+	expectProblems(t, newRig(t, topo, Config{}).sweep(Names), `duplicate "leaf 01" at leaf 04[6]`)
+}
+
+func TestACableCutBetweenItsTwoEndsIsReported(t *testing.T) {
+	reported := 0
+	for after := range 40 {
+		inBubble(t, sim.BuiltIn(), Config{}, func(t *testing.T, r *rig) {
+			survey := must(r.sweepWhile(Names|BothEnds, time.Duration(after)*time.Millisecond+time.Microsecond, func() { r.control("unlink lid:10 5") }))
+			if port := survey.port("leaf 04", 5); len(survey.Problems) > 0 {
+				expectProblems(t, survey, `failed "leaf 04" at spine 01[4]`)
+				reported++
+			} else if port.Up() != (port.State == mad.PortActive) || port.Up() != survey.port("spine 02", 4).Up() {
+				t.Errorf("cut after %d ms: the ends disagree, and no problem says so", after)
+			}
+		})
+	}
+	if reported == 0 {
+		t.Error("no cut fell between the two ends")
+	}
+}
+
 func TestADuplicatePortGUIDIsReportedAtBothNodes(t *testing.T) {
 	topo := sim.BuiltIn()
 	nodeNamed(topo, "host09").Ports[1].GUID = nodeNamed(topo, "host02").GUID

@@ -10,6 +10,7 @@
 //	fabric.go    sharing sweeps between callers, and reusing maps
 //	sweep.go     the queues of tasks, and the end of a sweep
 //	discover.go  the walk by directed route, with the fewest SMPs
+//	rates.go     widths and speeds
 //	conflict.go  answers that contradict the map: duplicate GUIDs, moved cables
 //	detour.go    what follows a timeout: finding the bad cable, and another route
 //	silent.go    naming a node that does not answer

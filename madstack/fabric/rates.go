@@ -7,11 +7,7 @@ import (
 
 var mellanoxSpeeds = mad.MellanoxPortInfo.MustField("LinkSpeedSupported")
 
-var askMellanoxPort = &question{attr: mad.MellanoxPortInfo, perPort: true}
-
-func init() {
-	askMellanoxPort.answered = (*sweep).gotMellanoxPort
-}
+var askMellanoxPort = &question{attr: mad.MellanoxPortInfo, perPort: true, answered: (*sweep).gotMellanoxPort}
 
 // linkInfo is what one end of a cable says of its rate.
 type linkInfo struct {

@@ -166,7 +166,7 @@ func requests(snooper *madstack.Snooper) (sent []mad.MAD, distinct map[string]bo
 	for _, s := range seen {
 		if s.Direction == madstack.Outbound && !s.MAD.IsResponse() {
 			sent = append(sent, s.MAD)
-			distinct[fmt.Sprint(s.Peer.LID, s.MAD.Class(), s.MAD.Attr(), s.MAD[20:])] = true
+			distinct[fmt.Sprint(s.Peer.LID, s.MAD.Class(), s.MAD.Attr(), string(s.MAD[20:]))] = true
 		}
 	}
 	return sent, distinct

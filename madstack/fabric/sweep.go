@@ -251,19 +251,27 @@ func (s *sweep) receive(c *call, result *query.Result) {
 	}
 	if result.Status == query.StatusOK {
 		c.answered(s, &c.task, result)
-	} else if result.Status == query.StatusCancelled {
-		s.end(madstack.ErrClosed)
-	} else if err := s.fabric.localTrouble(); err != nil {
-		s.end(err)
-	} else if c.question == askStillThere {
-		s.lose(c)
-	} else if c.unanswered != nil {
-		c.unanswered(s, &c.task, result)
 	} else {
-		s.retryLater(c, result)
+		s.miss(c, result)
 	}
 	s.spare = append(s.spare, c)
 	s.advance()
+}
+
+// miss deals with a request that got no good answer.
+func (s *sweep) miss(c *call, result *query.Result) {
+	switch err := s.fabric.localTrouble(); {
+	case result.Status == query.StatusCancelled:
+		s.end(madstack.ErrClosed)
+	case err != nil:
+		s.end(err)
+	case c.question == askStillThere:
+		s.lose(c)
+	case c.unanswered != nil:
+		c.unanswered(s, &c.task, result)
+	default:
+		s.retryLater(c, result)
+	}
 }
 
 // localTrouble returns an error if no request can succeed.
