@@ -105,15 +105,16 @@ func (a *Agent) Send(s *Send) error {
 		return err
 	}
 	completeAddress(s)
-	if err := checkReachable(p.device.Info(), s); err != nil {
-		return err
-	}
+	unreachable := checkReachable(p.device.Info(), s)
 
 	p.lock()
 	switch {
 	case a.closed:
 		p.mu.Unlock()
 		return ErrClosed
+	case unreachable != nil:
+		p.mu.Unlock()
+		return unreachable
 	case p.stopped != nil:
 		defer p.mu.Unlock()
 		return p.stopped

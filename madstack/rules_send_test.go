@@ -425,6 +425,8 @@ func TestRule06ClosingThePortDeregistersAll(t *testing.T) {
 		c.ended(madstack.ErrCancelled, 1)
 		_, err := r.port.Register(nil)
 		r.is(err, madstack.ErrClosed)
+		r.device.ChangeInfo(func(info *verbs.Info) { info.Unusable = verbs.ErrClosed })
+		r.is(r.agent.Send(c.Send), madstack.ErrClosed)
 
 		ran := false
 		r.port.Later(func() { ran = true })

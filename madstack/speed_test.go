@@ -3,6 +3,7 @@ package madstack_test
 import (
 	"fmt"
 	"testing"
+	"testing/synctest"
 
 	"madfs/madstack"
 	"madfs/madstack/internal/fake"
@@ -87,11 +88,14 @@ func newTreadmill(tb testing.TB, queued, agents, nodes int) *mirror {
 
 func TestSteadyStateAllocatesNothing(t *testing.T) {
 	for _, c := range []struct{ agents, nodes int }{{1, 1}, {1, 500}, {50, 3}, {50, 499}} {
-		m := newTreadmill(t, 1000, c.agents, c.nodes)
-		m.answer(10_000)
-		if allocations := testing.AllocsPerRun(20, func() { m.answer(1000) }); allocations != 0 {
-			t.Errorf("%+v: %v allocations in 1,000 requests", c, allocations)
-		}
+		// On virtual time, since a pause of 50 ms would put more in flight and grow the pools.
+		synctest.Test(t, func(t *testing.T) {
+			m := newTreadmill(t, 1000, c.agents, c.nodes)
+			m.answer(10_000)
+			if allocations := testing.AllocsPerRun(20, func() { m.answer(1000) }); allocations != 0 {
+				t.Errorf("%+v: %v allocations in 1,000 requests", c, allocations)
+			}
+		})
 	}
 }
 
