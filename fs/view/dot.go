@@ -176,12 +176,15 @@ func (d *drawing) addCables(survey *fabric.Survey) {
 
 func (d *drawing) edgeStyle(key bundle, ports []*fabric.Port) string {
 	style := fmt.Sprintf("tooltip=%q", plural(len(ports), "link", "links"))
-	if d.folded && key.upper.tier != key.lower.tier {
+	labelKey := "label"
+	if key.upper.tier == key.lower.tier && key.upper != key.lower {
+		labelKey = "xlabel" // dot can lose an edge within a tier that has a plain label
+	} else if d.folded && key.upper != key.lower {
 		style += ", tailport=e, headport=w"
 	}
 	if !key.bad {
 		if len(ports) > 1 && (d.grouped || !d.folded) {
-			style += fmt.Sprintf(", label=<%s>", plural(len(ports), "link", "links"))
+			style += fmt.Sprintf(", %s=<%s>", labelKey, plural(len(ports), "link", "links"))
 		}
 		return style + fmt.Sprintf(", penwidth=%.1f", 0.8+math.Log10(float64(len(ports)))/2)
 	}
@@ -196,7 +199,7 @@ func (d *drawing) edgeStyle(key bundle, ports []*fabric.Port) string {
 		}
 		lines = append(lines, line)
 	}
-	return style + fmt.Sprintf(", color=%q, fontcolor=%[1]q, penwidth=2, label=<%s>", red, listed(lines))
+	return style + fmt.Sprintf(", color=%q, fontcolor=%[1]q, penwidth=2, %s=<%s>", red, labelKey, listed(lines))
 }
 
 // addAbsent draws what is plugged in but is not in the map: silent nodes and duplicates.

@@ -3,6 +3,7 @@ package view
 import (
 	"bytes"
 	"encoding/xml"
+	"math/rand/v2"
 	"os"
 	"os/exec"
 	"regexp"
@@ -15,6 +16,7 @@ import (
 	"madfs/verbs/mad"
 	"madfs/verbs/sim"
 	"madfs/verbs/topology"
+	"madfs/verbs/topology/topologytest"
 )
 
 // drawnText has Graphviz draw a map, and returns its lines of text, those in red with "red " before them.
@@ -68,6 +70,20 @@ func TestALargeMapFoldsAllButWhatIsWrong(t *testing.T) {
 		if strings.Contains(source, "host8") {
 			t.Errorf("a healthy host is drawn")
 		}
+	}
+}
+
+func TestBadLinksWithinATierAreDrawn(t *testing.T) {
+	for _, seed := range []uint64{28, 112, 126} {
+		source := newRig(t, topologytest.Random(seed), nil).edited("map.dot", func(survey *fabric.Survey) {
+			random := rand.New(rand.NewPCG(seed, 1))
+			for port := range linkPorts(survey) {
+				if port.Peer != nil && random.IntN(15) == 0 {
+					port.State = mad.PortInit
+				}
+			}
+		})
+		expectDrawn(t, source, "red Initialize")
 	}
 }
 
