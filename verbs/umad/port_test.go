@@ -294,8 +294,8 @@ func TestCloseWaitsForAReply(t *testing.T) {
 	go func() { closed <- port.Close() }()
 	eventually(t, "the port refuses sends", func() bool { return errors.Is(post(port, directed("", 1)), verbs.ErrClosed) })
 	select {
-	case <-closed:
-		t.Fatal("Close cut the reply short")
+	case err := <-closed:
+		t.Fatal("Close cut the reply short:", err)
 	case <-time.After(50 * time.Millisecond):
 	}
 	reply.expire()
