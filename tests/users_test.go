@@ -115,14 +115,14 @@ func TestNoGuestUsesUpTheMount(t *testing.T) {
 		habit{"requests", `ann 'mkdir ann; unanswered 200000 | refused dd of=ann/send bs=64k status=none; cut -d: -f2- ann/error'` +
 			othersWork + "; rmdir ann",
 			"No buffer space available line 131073: no room: you are at your limit of 64 MiB queued; read recv or remove agents 2 2"},
-		habit{"long lines", `ann 'mkdir ann; yes "get ni id=$(printf %0200d 0) name:$(printf %0500d 0)" | awk "{ sub(/id=/, \"id=\" NR) } 1" |
+		habit{"long lines", `ann 'mkdir ann; yes "get ni name:$(printf %0500d 0)" |
 			refused dd of=ann/send bs=64k status=none; grep -c "64 MiB" ann/error' 2>&1` + othersWork + "; rmdir ann",
 			"No buffer space available 1 2 2"},
 		habit{"open files", `ann 'ulimit -Sn 2000; while exec {fd}< info; do count=$((count + 1)); done 2> $SCRATCH/said
 			{ exec {fd}< .; } 2>> $SCRATCH/said; echo $count'; grep -c 'Too many open files' $T/said` + othersWork, "1024 2 2 2"},
 		habit{"a long list that is being read", `ann 'mkdir ann; exec 3< ann/recv
 			{ requests 139999; printf "get nd 7 id=0"; } | cat > ann/send &
-			until awk -F= "/^(outstanding|unread)/ { n += \$2 } END { exit n < 131000 }" ann/stats; do sleep 0.01; done
-			tally <&3; rmdir ann'; await queued_bytes=0 $MADFS/stats`, "140000"},
+			full() { awk -F= "/^(outstanding|unread)/ { n += \$2 } END { exit n < 131000 }" ann/stats; }
+			{ until full; do head -n1; sleep 0.02; done; cat; } <&3 | tally; rmdir ann'; await queued_bytes=0 $MADFS/stats`, "140000"},
 	)
 }
