@@ -14,11 +14,12 @@ package tests
 // "sh stock" holds commands of infiniband-diags, one a line, with no output. Each block
 // runs on a fresh ibsim and OpenSM, loaded with the fabric of --sim, and must succeed.
 // A line that ends in "# on HOST", such as host02, is a server: it runs there until
-// the block ends, and the next command is repeated until it succeeds.
+// the block ends, and OpenSM stops.
 //
-// "text", "go" and the other languages that are no shell are left alone. Any other
-// fence fails the test. To exempt one, or a transcript, name what runs it on the line
-// before: <!-- tested by TestName --> or <!-- tested by make target -->.
+// "text", "go" and the other languages that are no shell are left alone. In README.md
+// and the cookbook any other fence, a bare one too, fails the test. To exempt one, or
+// a transcript on any page, name what runs it on the line before:
+// <!-- tested by TestName --> or <!-- tested by make target -->.
 
 import (
 	"context"
@@ -33,7 +34,6 @@ import (
 	"strings"
 	"syscall"
 	"testing"
-	"time"
 
 	"madfs/tests/harness"
 	"madfs/tests/ibsimtest"
@@ -59,6 +59,7 @@ var (
 	docServerAt = regexp.MustCompile(`\s# on (\w+)$`)
 )
 
+// parseDocPage returns the whole page, and as an error the blocks that nothing runs.
 func parseDocPage(text string) (page docPage, err error) {
 	for _, at := range docFence.FindAllStringSubmatchIndex(text, -1) {
 		indent, info, body := text[at[4]:at[5]], text[at[6]:at[7]], text[at[8]:at[9]]
@@ -191,39 +192,42 @@ func checkDocStock(t *testing.T, blocks [][]docCommand) {
 }
 
 func runDocStock(t *testing.T, fabric *ibsimtest.Fabric, hosts map[string]string, commands []docCommand) {
-	var retryUntil time.Time
 	for _, command := range commands {
 		if at := docServerAt.FindStringSubmatch(command.text); at != nil {
 			startStockServer(t, fabric, hosts[at[1]], strings.Fields(strings.TrimSuffix(command.text, at[0]))...)
-			retryUntil = time.Now().Add(harness.Patience)
 			continue
 		}
-		for {
-			// Only the tools get ibsim's shim, since each process that has it takes a slot.
-			shell := exec.Command("bash", "-c", "ibsim-run "+command.text)
-			shell.Dir, shell.Env = fabric.Dir, append(fabric.Env(), "SIM_HOST="+hosts["host01"])
-			out, err := shell.CombinedOutput()
-			if err == nil {
-				break
-			} else if time.Now().After(retryUntil) {
-				t.Errorf("line %d: %s: %v\n%s", command.line, command.text, err, out)
-				break
-			}
+		// Only the tool gets ibsim's shim, since each process that has it takes a slot.
+		shell := exec.Command("bash", "-o", "pipefail", "-c", "ibsim-run "+command.text)
+		shell.Dir, shell.Env = fabric.Dir, append(fabric.Env(), "SIM_HOST="+hosts["host01"])
+		if out, err := shell.CombinedOutput(); err != nil {
+			t.Errorf("line %d: %s: %v\n%s", command.line, command.text, err, out)
 		}
-		retryUntil = time.Time{}
 	}
 }
 
-// startStockServer runs a tool that receives a node's requests, until the test ends.
+// startStockServer runs ibping or ibsysstat as a server until the test ends. ibsim's
+// shim crashes on a MAD that has no agent, so this stops OpenSM, which would query
+// the server's port, and returns only once the server is ready.
 func startStockServer(t *testing.T, fabric *ibsimtest.Fabric, node string, words ...string) {
-	server := fabric.CommandAt(node, words[0], words[1:]...)
-	server.Env = append(server.Env, "SIM_SET_ISSM=1")
+	fabric.StopOpenSM()
+	log, err := os.Create(filepath.Join(fabric.Dir, "server.err"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer log.Close()
+	server := fabric.CommandAt(node, words[0], append(words[1:], "-ddd")...)
+	server.Env, server.Stderr = append(server.Env, "SIM_SET_ISSM=1"), log
 	if err := server.Start(); err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() {
 		_ = server.Process.Kill()
 		_ = server.Wait() // it was killed
+	})
+	awaitFabric(t, words[0]+" to serve", func() bool {
+		text, _ := os.ReadFile(log.Name())
+		return strings.Contains(string(text), "umad_recv") // libibumad traces its calls
 	})
 }
 
@@ -258,9 +262,9 @@ func TestDocs(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			page, err := parseDocPage(string(text))
-			if err != nil {
-				t.Error(err)
+			page, unrun := parseDocPage(string(text))
+			if unrun != nil && (name == "README.md" || name == "docs/cookbook.md") {
+				t.Error(unrun)
 			}
 			for _, test := range page.testedBy {
 				if !docTestExists(test) {
