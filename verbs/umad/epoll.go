@@ -1,6 +1,7 @@
 package umad
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"syscall"
@@ -11,35 +12,44 @@ import (
 
 // epollSet lets one goroutine wait for any of a port's descriptors, without
 // holding a thread.
+//
+// The members' set is inside a second one, the gate, and that is on the runtime's
+// poller. While the reader is behind the gate is shut, or else each MAD that arrived
+// would wake an idle thread for nothing.
 type epollSet struct {
-	number int
-	file   *os.File
-	raw    syscall.RawConn
+	members, gate int
+	file          *os.File // the gate
+	raw           syscall.RawConn
+	shut          bool
 }
 
 func newEpollSet() (*epollSet, error) {
-	number, err := unix.EpollCreate1(unix.EPOLL_CLOEXEC)
-	if err != nil {
-		return nil, fmt.Errorf("epoll_create1: %w", err)
-	}
+	members, membersErr := unix.EpollCreate1(unix.EPOLL_CLOEXEC)
+	gate, gateErr := unix.EpollCreate1(unix.EPOLL_CLOEXEC)
 	// os.NewFile puts a descriptor on the poller only if it is non-blocking.
-	_ = unix.SetNonblock(number, true)
-	set := &epollSet{number: number, file: os.NewFile(uintptr(number), "epoll")}
+	err := errors.Join(membersErr, gateErr, unix.SetNonblock(gate, true), control(gate, unix.EPOLL_CTL_ADD, members, unix.EPOLLIN))
+	if err != nil {
+		_, _ = unix.Close(members), unix.Close(gate)
+		return nil, fmt.Errorf("epoll: %w", err)
+	}
+	set := &epollSet{members: members, gate: gate, file: os.NewFile(uintptr(gate), "epoll")}
 	set.raw, _ = set.file.SyscallConn() // fails only for a nil file
 	return set, nil
 }
 
-func (s *epollSet) add(fd int) error {
-	return unix.EpollCtl(s.number, unix.EPOLL_CTL_ADD, fd, &unix.EpollEvent{Events: unix.EPOLLIN, Fd: int32(fd)})
+func control(set, operation, fd int, events uint32) error {
+	return unix.EpollCtl(set, operation, fd, &unix.EpollEvent{Events: events, Fd: int32(fd)})
 }
+
+func (s *epollSet) add(fd int) error { return control(s.members, unix.EPOLL_CTL_ADD, fd, unix.EPOLLIN) }
 
 // remove is needed although close follows: a child between fork and exec keeps
 // the descriptor alive, and so in the set.
-func (s *epollSet) remove(fd int) { _ = unix.EpollCtl(s.number, unix.EPOLL_CTL_DEL, fd, nil) }
+func (s *epollSet) remove(fd int) { _ = control(s.members, unix.EPOLL_CTL_DEL, fd, 0) }
 
 // ready returns the members that are readable now.
 func (s *epollSet) ready(events []unix.EpollEvent) []unix.EpollEvent {
-	n, _ := unix.EpollWait(s.number, events, 0) // without a wait there is no EINTR
+	n, _ := unix.EpollWait(s.members, events, 0) // without a wait there is no EINTR
 	return events[:max(n, 0)]
 }
 
@@ -47,10 +57,23 @@ func (s *epollSet) ready(events []unix.EpollEvent) []unix.EpollEvent {
 // returns true or the deadline passes. It reports which.
 func (s *epollSet) await(done func(uintptr) bool) bool { return s.raw.Read(done) == nil }
 
+// setShut is for await's done, which must leave the gate open if it returns false.
+// Opening it reports what has come meanwhile.
+func (s *epollSet) setShut(shut bool) {
+	if shut == s.shut {
+		return
+	}
+	var events uint32
+	if s.shut = shut; !shut {
+		events = unix.EPOLLIN
+	}
+	_ = control(s.gate, unix.EPOLL_CTL_MOD, s.members, events) // allocates nothing, so cannot fail
+}
+
 // setDeadline applies to the current await and later ones. The zero time is never.
 func (s *epollSet) setDeadline(t time.Time) { _ = s.file.SetReadDeadline(t) }
 
 // interrupt ends every await until the next setDeadline.
 func (s *epollSet) interrupt() { s.setDeadline(time.Unix(1, 0)) }
 
-func (s *epollSet) close() error { return s.file.Close() }
+func (s *epollSet) close() error { return errors.Join(s.file.Close(), unix.Close(s.members)) }

@@ -10,8 +10,12 @@ import (
 	"madfs/verbs/mad"
 )
 
-// readBatch is the most records that one call to Poll takes.
-const readBatch = 128
+const (
+	// readBatch is the most records that one call to Poll takes.
+	readBatch = 128
+	// behind is how many records at once show that they come faster than they are read.
+	behind = 3
+)
 
 var errTooLong = fmt.Errorf("the response is over the limit of %d MiB", mad.MaxMessage>>20)
 
@@ -32,7 +36,13 @@ type reader struct {
 
 func newReader(p *port) *reader {
 	r := &reader{port: p}
-	r.poll = func(uintptr) bool { return r.readChannels() }
+	r.poll = func(uintptr) bool {
+		progress := r.readChannels()
+		if !progress || r.count >= behind {
+			p.epoll.setShut(progress)
+		}
+		return progress
+	}
 	return r
 }
 

@@ -234,6 +234,6 @@ func (p *port) finishTransfers() {
 	r.out = make([]verbs.Completion, readBatch)
 	for underWay() && r.err == nil {
 		p.epoll.setDeadline(latest)
-		p.epoll.await(func(uintptr) bool { return r.readChannels() })
+		p.epoll.await(r.poll)
 	}
 }
