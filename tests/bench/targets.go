@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"time"
@@ -84,8 +85,9 @@ func (r *rig) oneQuery() contest {
 	}
 	theirs := func() (time.Duration, []byte, error) {
 		whole, output, err := processes(fmt.Sprint("LD_PRELOAD=$shim smpquery nodeinfo ", lid))
-		shimmed, _, shimmedErr := processes("LD_PRELOAD=$shim /bin/true")
-		plain, _, plainErr := processes("/bin/true")
+		noOp := filepath.Join(*tools, "libibmad-loop")
+		shimmed, _, shimmedErr := processes("LD_PRELOAD=$shim " + noOp)
+		plain, _, plainErr := processes(noOp)
 		return whole - (shimmed - plain), bytes.Repeat(output, ourCount/theirCount), errors.Join(err, shimmedErr, plainErr)
 	}
 	return contest{

@@ -2,8 +2,10 @@
  *
  *	libibmad-loop counters|nodeinfo|noderecord
  *
- * Reads "LID PORT" lines, and prints each one's decoded attribute. */
+ * Reads "LID PORT" lines, and prints each one's decoded attribute. With no argument
+ * it only lists the devices, which is the least that makes ibsim's shim start up. */
 #include <infiniband/mad.h>
+#include <infiniband/umad.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -61,10 +63,16 @@ static int noderecord(struct ibmad_port *local, ib_portid_t *sm, int lid)
 int main(int argc, char **argv)
 {
 	int classes[] = { IB_SMI_CLASS, IB_SMI_DIRECT_CLASS, IB_PERFORMANCE_CLASS, IB_SA_CLASS }, lid, port, failed = 0;
-	struct ibmad_port *local = mad_rpc_open_port(NULL, 0, classes, 4);
+	struct ibmad_port *local;
 	ib_portid_t sm = { 0 };
+	char names[1][UMAD_CA_NAME_LEN];
 
-	if (argc != 2 || !local || ib_resolve_smlid_via(&sm, 0, local) < 0)
+	if (argc < 2) {
+		umad_get_cas_names(names, 1);
+		return 0;
+	}
+	local = mad_rpc_open_port(NULL, 0, classes, 4);
+	if (!local || ib_resolve_smlid_via(&sm, 0, local) < 0)
 		return 2;
 	while (scanf("%d %d", &lid, &port) == 2) {
 		if (!strcmp(argv[1], "counters"))
