@@ -186,3 +186,16 @@ func TestOpenSMTakesSetsAndDeletes(t *testing.T) {
 		}
 	}
 }
+
+func TestHabitsFromSaqueryGetAHint(t *testing.T) {
+	t.Parallel()
+	m := harness.Start(t, "--sim")
+	for _, record := range m.Ask(t, "get NodeRecord 18", "gettable NodeRecord 18 timeout=10ms") {
+		if !strings.Contains(record["reason"], "only the SM has these records") {
+			t.Errorf("got %v", record)
+		}
+	}
+	if why := m.Shell(t, "mkdir me; ! echo gettable SL2VL > me/send; cat me/error"); !strings.Contains(why, "SLtoVLMappingTableRecord?") {
+		t.Errorf("got %q", why)
+	}
+}

@@ -1,7 +1,6 @@
 package record
 
 import (
-	"bytes"
 	"fmt"
 	"strings"
 	"unicode"
@@ -19,8 +18,11 @@ func appendSentence(dst []byte, text string, format Format) []byte {
 	if format == JSON {
 		return appendQuoted(dst, text, JSON)
 	}
-	return append(dst, bytes.ReplaceAll(appendQuoted(nil, text, Text), []byte(`\x27`), []byte("'"))...)
+	return append(dst, readable.Replace(Quote(text))...)
 }
+
+// No record has force as a key, so that advice cannot be taken for one.
+var readable = strings.NewReplacer(`\x27`, "'", `force\x3don`, "force=on")
 
 // plain says which ASCII characters each format shows as they are.
 var plain = func() (table [JSON + 1][utf8.RuneSelf]bool) {

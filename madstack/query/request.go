@@ -185,6 +185,9 @@ func (r *Request) encodeKnown(m mad.MAD) error {
 	}
 	// Any class may give its own methods to an attribute that they all share.
 	if !attr.Methods.Has(method) && !method.IsResponse() && m.Class() == attr.Class {
+		if record := mad.AttributeNamed(attr.Name + "Record"); record != nil && method == mad.MethodGetTable {
+			return fmt.Errorf("%s takes %s, not %s; did you mean %s?", attr.Name, attr.Methods, method, record.Name)
+		}
 		return fmt.Errorf("%s takes %s, not %s", attr.Name, attr.Methods, method)
 	}
 	if attr.SetStyle == mad.SetByComponents {

@@ -79,6 +79,9 @@ func (o *operation) sent(sent *madstack.Result) {
 	response := sent.Response
 	if response == nil {
 		result.MayHaveApplied = sent.Err != nil && sent.Attempts > 0 && isChange(o.send.MAD.Method())
+		if result.Status == StatusTimeout {
+			result.Err = o.explainIfNotSA(result.Err)
+		}
 		o.finish(&result)
 		return
 	}
@@ -107,10 +110,22 @@ func (o *operation) sent(sent *madstack.Result) {
 	result.MAD, result.Peer, result.Answered = response, sent.From, true
 	if status != 0 {
 		result.Status, result.Err = StatusError, StatusErr{response.Class(), status}
+		if isUnsupported(&result) {
+			result.Err = o.explainIfNotSA(result.Err)
+		}
 		o.finish(&result)
 		return
 	}
 	o.annotate(&result)
+}
+
+// explainIfNotSA helps with "get NodeRecord 18", which to saquery means the record of LID 18.
+func (o *operation) explainIfNotSA(err error) error {
+	if o.raw || o.attr == nil || o.attr.SetStyle != mad.SetByComponents ||
+		o.wanted().kind == ByDefault || o.send.To.LID == o.info().SMLID {
+		return err
+	}
+	return fmt.Errorf("%w; the target is whom to ask, and only the SM has these records: leave it out, and give a field to match", err)
 }
 
 func (o *operation) backOff() {
