@@ -11,7 +11,8 @@ BUILD := CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X main.version=$(VERS
 
 FABRIC_PACKAGES := fuse3 ibsim-utils libumad2sim0 infiniband-diags gcc libc6-dev libibmad-dev libibumad-dev libopensm-dev libwrap0
 BUSYBOX := $(if $(shell command -v busybox),,busybox-static)
-export PATH := $(PATH):/usr/sbin:/sbin:$(CACHE)/opensm/usr/sbin
+# sudo leaves Go out of the PATH.
+export PATH := $(PATH):/usr/local/go/bin:/usr/sbin:/sbin:$(CACHE)/opensm/usr/sbin
 
 .PHONY: build demo test test-vm test-dist lint cross bench bench-vm soak fuzz install dist clean fabric-tools vm-tools
 
@@ -23,7 +24,7 @@ demo: build
 	@dir=$$(mktemp -d) && trap 'rmdir "$$dir"' EXIT && $(BINARY) --sim "$$dir" -- docs/demo.sh
 
 test: fabric-tools
-	@./bootstrap $(BUSYBOX) tshark graphviz python3 jq procps
+	@./bootstrap $(BUSYBOX) tshark graphviz python3 jq procps linux-libc-dev-arm64-cross linux-libc-dev-ppc64el-cross
 	go test -race -timeout 20m ./...
 
 test-vm: vm-tools

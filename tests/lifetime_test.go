@@ -13,7 +13,7 @@ import (
 const lifetimeTools = habitTools + `
 SCRATCH=$PWD; mkdir m
 mounts() { grep -c " $SCRATCH/m " /proc/self/mountinfo; }
-serve() { madfs --sim -f m & server=$!; until test -e m/help; do sleep 0.01; done; }
+serve() { env --default-signal=HUP madfs --sim -f m & server=$!; until test -e m/help; do sleep 0.01; done; }
 trap 'while fusermount3 -uzq $SCRATCH/m; do :; done' EXIT
 `
 
