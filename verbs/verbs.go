@@ -140,6 +140,8 @@ const (
 	// Only with [QueuePairs].
 	Flushed
 	// Expired: an attempt will get no response (MAD, at least its common header).
+	// It may carry Err, such as a response too long to receive, which fails the
+	// request with no retry.
 	Expired
 	// Stopped: the device went or a receive failed (Err). Nothing posted before it
 	// completes, and PostSend fails until [Restarted].
