@@ -37,6 +37,10 @@ const (
 	QPSendError
 )
 
+var stateNames = mad.Names{"Reset", "Init", "RTR", "RTS", "SQE"}
+
+func (s QPState) String() string { return stateNames.Of(uint64(s)) }
+
 // LocalResult is what a device did with a local SMP.
 type LocalResult uint8
 

@@ -150,6 +150,10 @@ const (
 	Restarted
 )
 
+var kindNames = mad.Names{Received: "Received", "Sent", "Flushed", "Expired", "Stopped", "Restarted"}
+
+func (k CompletionKind) String() string { return kindNames.Of(uint64(k)) }
+
 // Completion is one event on a port.
 type Completion struct {
 	Kind CompletionKind

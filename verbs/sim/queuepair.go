@@ -16,8 +16,6 @@ type queuePair struct {
 	filled int // receives that wait for Poll
 }
 
-var stateNames = mad.Names{"Reset", "Init", "RTR", "RTS", "SQE"}
-
 var _ verbs.QueuePairs = (*devicePort)(nil)
 
 func (p *devicePort) queuePair(qp mad.QPN) (*queuePair, error) {
@@ -39,7 +37,7 @@ func (p *devicePort) ModifyQP(qp mad.QPN, state verbs.QPState, qkey mad.QKey) er
 	case err != nil:
 		return err
 	case state == verbs.QPSendError || state != q.state+1 && (state != verbs.QPReadyToSend || q.state != verbs.QPSendError):
-		return fmt.Errorf("QP%d cannot go from %s to %s", qp, stateNames.Of(uint64(q.state)), stateNames.Of(uint64(state)))
+		return fmt.Errorf("QP%d cannot go from %s to %s", qp, q.state, state)
 	case state == verbs.QPInit:
 		q.qkey = qkey
 	}

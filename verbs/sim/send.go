@@ -39,7 +39,7 @@ func (p *devicePort) post(send *verbs.Send) error {
 	case q.state < verbs.QPReadyToSend && p.next < len(p.queue) && p.queue[len(p.queue)-1].Kind == verbs.Restarted:
 		return verbs.ErrDeviceGone // the caller has yet to hear that it went
 	case q.state < verbs.QPReadyToSend:
-		return fmt.Errorf("QP%d cannot send in %s", qp, stateNames.Of(uint64(q.state)))
+		return fmt.Errorf("QP%d cannot send in %s", qp, q.state)
 	case q.sends == verbs.SendDepth:
 		return fmt.Errorf("QP%d's send queue is full, at %d", qp, verbs.SendDepth)
 	case !known && (qp == mad.QP1 || send.To.PKey != 0):

@@ -192,10 +192,10 @@ func (e *end) await(from <-chan verbs.Completion, kind verbs.CompletionKind) (c 
 	case err := <-e.pollErr:
 		e.t.Fatalf("Poll ended: %v", err)
 	case <-time.After(patience):
-		e.t.Fatalf("no completion of kind %d came", kind)
+		e.t.Fatalf("no %s completion came", kind)
 	}
 	if c.Kind != kind {
-		e.t.Fatalf("got a completion of kind %d, want %d: %+v", c.Kind, kind, c)
+		e.t.Fatalf("got a %s completion, want %s: %+v", c.Kind, kind, c)
 	}
 	if e.queues == nil && len(e.sends) > 0 {
 		e.t.Fatal("a port without queue pairs reported a send's completion")

@@ -24,7 +24,7 @@ func testQueuePairStates(t *testing.T, l *link) {
 	for _, state := range []verbs.QPState{verbs.QPInit, verbs.QPReadyToReceive, verbs.QPReadyToSend} {
 		_ = l.client.refuse(l.request(mad.MethodGet))
 		if state != verbs.QPReadyToSend && queues.ModifyQP(mad.QP1, state+1, mad.QP1QKey) == nil {
-			t.Fatalf("state %d was skipped", state)
+			t.Fatalf("state %s was skipped", state)
 		}
 		l.client.must(queues.ModifyQP(mad.QP1, state, mad.QP1QKey))
 		l.client.must(queues.PostRecv(mad.QP1, 1))
