@@ -112,19 +112,6 @@ type Send struct {
 // SendID tells posted sends apart.
 type SendID uint32
 
-// Filter selects unsolicited MADs.
-type Filter struct {
-	Class   mad.Class
-	Version mad.Version
-	OUI     mad.OUI // for classes that have one
-	Methods mad.MethodMask
-}
-
-// Matches reports whether the filter selects m, which must be whole.
-func (f Filter) Matches(m mad.MAD) bool {
-	return f.Class == m.Class() && f.Version == m.Version() && f.OUI == m.OUI() && f.Methods.Has(m.Method())
-}
-
 // CompletionKind says what a [Completion] reports.
 type CompletionKind uint8
 

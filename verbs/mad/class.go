@@ -170,6 +170,11 @@ func Methods(methods ...Method) MethodMask {
 // Has reports whether m is in the set.
 func (s MethodMask) Has(m Method) bool { return m < responseBit && s[m>>6]>>(m&63)&1 != 0 }
 
+// Without returns the set less the methods of other.
+func (s MethodMask) Without(other MethodMask) MethodMask {
+	return MethodMask{s[0] &^ other[0], s[1] &^ other[1]}
+}
+
 // List returns the set's methods in ascending order.
 func (s MethodMask) List() []Method {
 	var list []Method

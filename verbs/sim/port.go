@@ -142,28 +142,25 @@ func (p *devicePort) close() {
 // Listen checks the filter as the kernel does. It selects nothing: like a real
 // device, the port passes up all that its node's own agents leave.
 func (p *devicePort) Listen(filter verbs.Filter) error {
-	const versions, ouisInClass = 0x83, 8
+	const ouisInClass = 8
+	if err := filter.Validate(); err != nil {
+		return err
+	}
 	p.fabric.mu.Lock()
 	defer p.fabric.mu.Unlock()
 	switch {
 	case p.closed:
 		return verbs.ErrClosed
-	case !filter.Class.Valid():
-		return fmt.Errorf("class %s is not one that can be served", filter.Class)
-	case filter.Version >= versions:
-		return fmt.Errorf("class version %d is above the highest, %d", filter.Version, versions-1)
-	case filter.Class.HasOUI() && filter.OUI == 0:
-		return fmt.Errorf("class %s needs an OUI", filter.Class)
-	case filter.Class == mad.ClassSA && p.port == p.fabric.sm && overlap(filter.Methods, saMethods):
+	case filter.Class == mad.ClassSA && p.port == p.fabric.sm && filter.Methods.Without(saMethods) != filter.Methods:
 		return fmt.Errorf("%w: the simulated SA runs on this port", verbs.ErrMethodInUse)
 	}
 	ouis := map[mad.OUI]bool{filter.OUI: true}
 	for _, other := range p.listening {
-		if other.Class != filter.Class || other.Version != filter.Version {
-			continue
-		}
-		if ouis[other.OUI] = true; other.OUI == filter.OUI && overlap(other.Methods, filter.Methods) {
+		if filter.Without(other) != filter {
 			return verbs.ErrMethodInUse
+		}
+		if other.Class == filter.Class && other.Version == filter.Version {
+			ouis[other.OUI] = true
 		}
 	}
 	if len(ouis) > ouisInClass {
@@ -172,8 +169,6 @@ func (p *devicePort) Listen(filter verbs.Filter) error {
 	p.listening = append(p.listening, filter)
 	return nil
 }
-
-func overlap(a, b mad.MethodMask) bool { return a[0]&b[0]|a[1]&b[1] != 0 }
 
 func (p *devicePort) Unlisten(filter verbs.Filter) {
 	p.fabric.mu.Lock()
