@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"net/netip"
+	"strings"
 )
 
 // LID is a local identifier: a port's address within its subnet.
@@ -20,6 +21,20 @@ func (l LID) IsUnicast() bool { return l != 0 && l <= MaxUnicastLID }
 
 // GUID identifies a node, a port or a system.
 type GUID uint64
+
+// ParseGUID reads a GUID as [ParseNumber] does, or as 16 hex digits with no 0x, which
+// is how topology files and, with colons, sysfs write one.
+func ParseGUID(text string) (GUID, error) {
+	digits := strings.ReplaceAll(text, ":", "")
+	if _, prefixed := cutHexPrefix(digits); !prefixed && len(digits) == 16 {
+		digits = "0x" + digits
+	}
+	guid, err := parseUnsigned(digits, 64)
+	if err != nil {
+		return 0, fmt.Errorf("%s is not a GUID; write 0x and up to 16 hex digits", quote(text))
+	}
+	return GUID(guid), nil
+}
 
 func (g GUID) String() string { return fmt.Sprintf("0x%016x", uint64(g)) }
 

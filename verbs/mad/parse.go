@@ -109,9 +109,8 @@ func (f *Field) parseElement(text string) (uint64, error) {
 	case f.Kind == KindEnum:
 		return f.enum.parse(text, f.Bits)
 	case f.Kind == KindGUID && len(text) == len(sysfsGUID) && text[4] == ':' && text[9] == ':' && text[14] == ':':
-		if value, err := strconv.ParseUint(text[:4]+text[5:9]+text[10:14]+text[15:], 16, 64); err == nil {
-			return value, nil
-		}
+		guid, err := ParseGUID(text)
+		return uint64(guid), err
 	}
 	return ParseNumber(text, f.Bits)
 }

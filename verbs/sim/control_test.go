@@ -23,7 +23,7 @@ func (f fabric) faults() string {
 func TestEveryFormOfTarget(t *testing.T) {
 	for _, target := range []string{
 		"3", "003", "0x3", "LID:3", "dr:0,1,3", "0,1,3", "guid:0x0002c90300010030", "gid:fe80::2:c903:1:30",
-		"name:host03 mlx5_0", "Name:HOST03 mlx5_0 ",
+		"name:host03 mlx5_0", "Name:HOST03 mlx5_0 ", "guid:0002c90300010030", "guid:0002:c903:0001:0030",
 	} {
 		f := open(t, sim.BuiltIn())
 		if err := f.Control([]string{"DROP", target, "12.5%"}); err != nil || f.faults() != "drop lid:3 12.5" {

@@ -67,16 +67,16 @@ func found(p *port, what string) (*port, error) {
 }
 
 func (f *Fabric) targetByGUID(text string) (*port, error) {
-	guid, err := mad.ParseNumber(text, 64)
+	guid, err := mad.ParseGUID(text)
 	if err != nil {
 		return nil, err
 	}
-	nodes := f.byGUID[mad.GUID(guid)]
+	nodes := f.byGUID[guid]
 	if len(nodes) == 0 {
 		return found(nil, "GUID")
 	}
 	for i := range nodes[0].endpoints() {
-		if p := &nodes[0].endpoints()[i]; len(nodes) == 1 && p.guid == mad.GUID(guid) {
+		if p := &nodes[0].endpoints()[i]; len(nodes) == 1 && p.guid == guid {
 			return p, nil
 		}
 	}
