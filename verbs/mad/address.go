@@ -16,6 +16,9 @@ const (
 	PermissiveLID LID = 0xffff
 )
 
+// MaxLMC is the highest LMC. A port has 2^LMC consecutive LIDs.
+const MaxLMC = 7
+
 // IsUnicast reports whether l can be the assigned LID of a port.
 func (l LID) IsUnicast() bool { return l != 0 && l <= MaxUnicastLID }
 
@@ -74,6 +77,9 @@ func (g GID) String() string { return string(g.AppendTo(nil)) }
 
 // PortNum numbers a port within its node. A switch's management port is 0.
 type PortNum uint8
+
+// MaxPort is the highest number that a port can have.
+const MaxPort = 254
 
 // QPN is a queue pair number.
 type QPN uint32

@@ -30,7 +30,7 @@ func ParseRoute(text string) (Route, error) {
 	for word := range strings.SplitSeq(text, ",") {
 		port, err := strconv.ParseUint(word, 10, 8)
 		switch {
-		case err != nil || port == 255:
+		case err != nil || port > MaxPort:
 			return "", fmt.Errorf("route %q: %q is not a port number from 0 to 254", text, word)
 		case count < 0 && port != 0:
 			return "", fmt.Errorf("route %q must start at the local node, 0, as in 0,%s", text, text)

@@ -53,10 +53,8 @@ type place struct {
 	field       *Field // or else in the payload
 }
 
-const lastPort = 254
-
-func portAt(shift int) place   { return place{selector: SelectPort, most: lastPort, shift: shift} }
-func inPortAt(shift int) place { return place{selector: SelectInPort, most: lastPort, shift: shift} }
+func portAt(shift int) place   { return place{selector: SelectPort, most: MaxPort, shift: shift} }
+func inPortAt(shift int) place { return place{selector: SelectInPort, most: MaxPort, shift: shift} }
 
 func blockAt(shift int, least, most uint32) place {
 	return place{selector: SelectBlock, least: least, most: most, shift: shift}

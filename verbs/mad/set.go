@@ -11,16 +11,18 @@ func (a *Attribute) Neutralise(payload []byte) {
 	}
 }
 
+// KnowsExtendedSpeeds is the bit of PortInfo's modifier without which a Set leaves
+// the extended speeds alone.
+const KnowsExtendedSpeeds Modifier = 1 << 31
+
 // ModifierForSet returns the modifier with which to write back a payload that was
 // read with mod, before or after it is neutralised.
 //
-// They differ only for PortInfo, whose top bit says that the sender knows of
-// extended speeds. OpenSM and ibportstate set it for a port that has them, and
-// only then, as older devices take it for part of the port number.
+// They differ only by [KnowsExtendedSpeeds]. OpenSM and ibportstate set it for a port
+// that has them, and only then, as older devices take it for part of the port number.
 func (a *Attribute) ModifierForSet(mod Modifier, payload []byte) Modifier {
-	const smSupportsExtendedSpeeds = 1 << 31
 	if a == PortInfo && hasExtendedSpeeds(payload) {
-		return mod | smSupportsExtendedSpeeds
+		return mod | KnowsExtendedSpeeds
 	}
 	return mod
 }

@@ -63,7 +63,7 @@ var _ = define(congestion(0x14, "SwitchCongestionSetting", "SS", 76), list(
 ))
 
 // A block holds 48 ports, as ibccquery reads it.
-var _ = define(congestion(0x15, "SwitchPortCongestionSetting", "SP", 192, blockAt(0, 0, lastPort/48)), list(
+var _ = define(congestion(0x15, "SwitchPortCongestionSetting", "SP", 192, blockAt(0, 0, MaxPort/48)), list(
 	flag("Valid", 0).column(48, 32),
 	flag("Control_Type", 1).column(48, 32),
 	decimal("Threshold", 4, 4).column(48, 32),

@@ -2,19 +2,25 @@ package mad
 
 // The attributes of performance management.
 
-// Bits of the class's CapabilityMask, then of its CapabilityMask2.
+// Bits of performance management's CapabilityMask.
 const (
-	capIETFCounters = 1 << 9
-	capXmitWait     = 1 << 12
-	capQP1Dropped   = 1 << 15
-
-	cap2AdditionalCounters = 1 << 1
+	PerfAllPortSelect       = 1 << 8  // PortSelect may be [AllPorts]
+	PerfExtendedWidth       = 1 << 9  // there is PortCountersExtended
+	PerfExtendedWidthNoIETF = 1 << 10 // likewise, but it does not count unicast and multicast apart
+	PerfXmitWait            = 1 << 12
+	PerfQP1Dropped          = 1 << 15
 )
+
+// Perf2AdditionalCounters is the bit of CapabilityMask2 which says that
+// PortCountersExtended holds the error counters too.
+const Perf2AdditionalCounters = 1 << 1
+
+// AllPorts in PortSelect means all of a switch's ports together.
+const AllPorts PortNum = 255
 
 func portSelect() *Field { return decimal("PortSelect", 8, 8) }
 
-// portInPayload takes 255 too, which some devices read as all ports.
-var portInPayload = []place{{selector: SelectPort, most: 255, field: portSelect()}}
+var portInPayload = []place{{selector: SelectPort, most: uint32(AllPorts), field: portSelect()}}
 
 // clearedWith says which bit of a mask selects the counter.
 func (f *Field) clearedWith(mask *Field, bit int) *Field {
@@ -54,20 +60,20 @@ var PortCounters = counterSet(0x12, "PortCounters", aka("PC"),
 	counterSelect2,
 	counter("LocalLinkIntegrityErrors", 152, 4),
 	counter("ExcessiveBufferOverrunErrors", 156, 4),
-	counter("QP1Dropped", 160, 16).optional(capQP1Dropped, 0).clearedWith(counterSelect2, 1),
+	counter("QP1Dropped", 160, 16).optional(PerfQP1Dropped, 0).clearedWith(counterSelect2, 1),
 	counter("VL15Dropped", 176, 16),
 	counter("PortXmitData", 192, 32),
 	counter("PortRcvData", 224, 32),
 	counter("PortXmitPkts", 256, 32),
 	counter("PortRcvPkts", 288, 32),
-	counter("PortXmitWait", 320, 32).optional(capXmitWait, 0).clearedWith(counterSelect2, 0),
+	counter("PortXmitWait", 320, 32).optional(PerfXmitWait, 0).clearedWith(counterSelect2, 0),
 )
 
-var extendedSelect2 = hexa("CounterSelect2", 32, 32).writable().optional(0, cap2AdditionalCounters)
+var extendedSelect2 = hexa("CounterSelect2", 32, 32).writable().optional(0, Perf2AdditionalCounters)
 
 // additional returns the nth of PortCountersExtended's additional counters.
 func additional(n int, name string, mask uint16) *Field {
-	return counter(name, 576+64*n, 64).optional(mask, cap2AdditionalCounters).clearedWith(extendedSelect2, n)
+	return counter(name, 576+64*n, 64).optional(mask, Perf2AdditionalCounters).clearedWith(extendedSelect2, n)
 }
 
 // PortCountersExtended holds a port's counters in 64 bits.
@@ -77,10 +83,10 @@ var PortCountersExtended = counterSet(0x1d, "PortCountersExtended", aka("PortCou
 	counter("PortRcvData", 128, 64),
 	counter("PortXmitPkts", 192, 64),
 	counter("PortRcvPkts", 256, 64),
-	counter("PortUnicastXmitPkts", 320, 64).optional(capIETFCounters, 0),
-	counter("PortUnicastRcvPkts", 384, 64).optional(capIETFCounters, 0),
-	counter("PortMulticastXmitPkts", 448, 64).optional(capIETFCounters, 0),
-	counter("PortMulticastRcvPkts", 512, 64).optional(capIETFCounters, 0),
+	counter("PortUnicastXmitPkts", 320, 64).optional(PerfExtendedWidth, 0),
+	counter("PortUnicastRcvPkts", 384, 64).optional(PerfExtendedWidth, 0),
+	counter("PortMulticastXmitPkts", 448, 64).optional(PerfExtendedWidth, 0),
+	counter("PortMulticastRcvPkts", 512, 64).optional(PerfExtendedWidth, 0),
 	additional(0, "SymbolErrorCounter", 0),
 	additional(1, "LinkErrorRecoveryCounter", 0),
 	additional(2, "LinkDownedCounter", 0),
@@ -93,8 +99,8 @@ var PortCountersExtended = counterSet(0x1d, "PortCountersExtended", aka("PortCou
 	additional(9, "LocalLinkIntegrityErrors", 0),
 	additional(10, "ExcessiveBufferOverrunErrors", 0),
 	additional(11, "VL15Dropped", 0),
-	additional(12, "PortXmitWait", capXmitWait),
-	additional(13, "QP1Dropped", capQP1Dropped),
+	additional(12, "PortXmitWait", PerfXmitWait),
+	additional(13, "QP1Dropped", PerfQP1Dropped),
 )
 
 // PortRcvErrorDetails splits a port's receive errors by cause.

@@ -204,7 +204,7 @@ var LinearForwardingTable = define(Attribute{
 // multicast LIDs. The selected port picks the 16 that include it.
 var MulticastForwardingTable = define(Attribute{
 	Name: "MulticastForwardingTable", Aliases: aka("MFT"), Class: ClassSubn, ID: 0x1b, Size: 64, Methods: getAndSet,
-	places: []place{{selector: SelectPort, most: lastPort, coarseness: 4, shift: 28}, blockAt(0, 0, 511)},
+	places: []place{{selector: SelectPort, most: MaxPort, coarseness: 4, shift: 28}, blockAt(0, 0, 511)},
 }, list(
 	hexa("PortMask", 0, 16).aka("MulticastForwardingTable", "MulticastForwTbl").array(32).writable(),
 ))

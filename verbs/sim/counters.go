@@ -100,24 +100,15 @@ var (
 	pcCounterSelect = mad.PortCounters.MustField("CounterSelect")
 )
 
-// Bits of the class's CapabilityMask, then of its CapabilityMask2.
-const (
-	capAllPortSelect = 1 << 8
-	capExtendedWidth = 1 << 9
-	capXmitWait      = 1 << 12
-	capQP1Dropped    = 1 << 15
-
-	cap2AdditionalCounters = 1 << 1
-)
-
 func perfClassInfo(extra uint64) []byte {
 	return withValues(mad.ClassPortInfo, map[string]uint64{
 		"BaseVersion": 1, "ClassVersion": 1, "RespTimeValue": 18,
-		"CapabilityMask": capExtendedWidth | capXmitWait | capQP1Dropped | extra, "CapabilityMask2": cap2AdditionalCounters,
+		"CapabilityMask":  mad.PerfExtendedWidth | mad.PerfXmitWait | mad.PerfQP1Dropped | extra,
+		"CapabilityMask2": mad.Perf2AdditionalCounters,
 	})
 }
 
-var hostPerfInfo, switchPerfInfo = perfClassInfo(0), perfClassInfo(capAllPortSelect)
+var hostPerfInfo, switchPerfInfo = perfClassInfo(0), perfClassInfo(mad.PerfAllPortSelect)
 
 // answerPerf answers a Get or Set of performance management in place.
 func answerPerf(m mad.MAD, n *node) mad.Status {
@@ -135,7 +126,7 @@ func answerPerf(m mad.MAD, n *node) mad.Status {
 		return mad.StatusUnsupportedAttribute
 	}
 	number, selected := pcPortSelect.Get(payload), pcCounterSelect.Get(payload)
-	ports := n.countedPorts(int(number))
+	ports := n.countedPorts(mad.PortNum(number))
 	if len(ports) == 0 {
 		return mad.StatusInvalidValue
 	}
@@ -160,12 +151,11 @@ func answerPerf(m mad.MAD, n *node) mad.Status {
 }
 
 // countedPorts returns the ports that a PortSelect means; none if it is invalid.
-func (n *node) countedPorts(number int) []port {
-	const allPorts = 255
+func (n *node) countedPorts(number mad.PortNum) []port {
 	switch {
-	case number == allPorts && n.isSwitch:
+	case number == mad.AllPorts && n.isSwitch:
 		return n.ports[1:]
-	case number >= len(n.ports), number == 0 && siEnhancedPort0.Get(n.switchInfo[:]) == 0:
+	case int(number) >= len(n.ports), number == 0 && siEnhancedPort0.Get(n.switchInfo[:]) == 0:
 		return nil
 	}
 	return n.ports[number : number+1]

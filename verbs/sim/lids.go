@@ -7,11 +7,8 @@ import (
 	"madfs/verbs/topology"
 )
 
-const (
-	maxLMC = 7
-	// maxSwitches bounds the forwarding tables, and the time it takes to fill them.
-	maxSwitches = 8192
-)
+// maxSwitches bounds the forwarding tables, and the time it takes to fill them.
+const maxSwitches = 8192
 
 // assignLIDs returns the LID of each switch and each cabled port: the topology's own,
 // or else the lowest that is free.
@@ -27,8 +24,8 @@ func assignLIDs(topo *topology.Fabric) (map[*topology.Port]mad.LID, error) {
 		}
 		for i := range n.Endpoints() {
 			switch p := &n.Endpoints()[i]; {
-			case p.LMC > maxLMC:
-				return nil, fmt.Errorf("%s has LMC %d, but the most is %d", locate(p), p.LMC, maxLMC)
+			case p.LMC > mad.MaxLMC:
+				return nil, fmt.Errorf("%s has LMC %d, but the most is %d", locate(p), p.LMC, mad.MaxLMC)
 			case p.LID != 0:
 				if err := plan.claim(p, p.LID); err != nil {
 					return nil, err
@@ -38,7 +35,7 @@ func assignLIDs(topo *topology.Fabric) (map[*topology.Port]mad.LID, error) {
 			}
 		}
 	}
-	var tried [maxLMC + 1]int // for each LMC, the last LID that may be taken
+	var tried [mad.MaxLMC + 1]int // for each LMC, the last LID that may be taken
 	for _, p := range unassigned {
 		for plan.lids[p] == 0 {
 			if tried[p.LMC] += 1 << p.LMC; tried[p.LMC] > int(mad.MaxUnicastLID) {

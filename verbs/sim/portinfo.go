@@ -2,10 +2,6 @@ package sim
 
 import "madfs/verbs/mad"
 
-// knowsExtendedSpeeds is the bit of PortInfo's modifier without which a Set leaves
-// the extended speeds alone.
-const knowsExtendedSpeeds mad.Modifier = 1 << 31
-
 var (
 	piReregister = mad.PortInfo.MustField("ClientReregister")
 	// endpointFields are reserved on a switch's external ports.
@@ -16,7 +12,7 @@ var (
 )
 
 func (f *Fabric) servePortInfo(s smp) mad.Status {
-	p := s.port(s.mod &^ knowsExtendedSpeeds)
+	p := s.port(s.mod &^ mad.KnowsExtendedSpeeds)
 	if p == nil || s.set && !f.setPortInfo(p, s) {
 		return mad.StatusInvalidValue
 	}
@@ -57,7 +53,7 @@ func (f *Fabric) setPortInfo(p *port, s smp) bool {
 	}
 	for i, setting := range linkSettings {
 		const firstExtended = 2
-		if i >= firstExtended && s.mod&knowsExtendedSpeeds == 0 || setting.enabled.Get(wanted) == 0 {
+		if i >= firstExtended && s.mod&mad.KnowsExtendedSpeeds == 0 || setting.enabled.Get(wanted) == 0 {
 			keep(setting.enabled)
 		} else if !setting.resolve(next[:]) {
 			return false

@@ -14,7 +14,6 @@ import (
 
 const (
 	anyGUID  = math.MaxUint64
-	maxLMC   = 7
 	maxNodes = int(mad.MaxUnicastLID)
 	// maxAllPorts is three times what the largest fat tree in one subnet has.
 	maxAllPorts = 1 << 20
@@ -330,7 +329,7 @@ func (c *cursor) lids() (mad.LID, uint8, error) {
 	if err != nil || !c.take("lmc") {
 		return lid, 0, err
 	}
-	lmc, err := c.number("an LMC", 0, maxLMC)
+	lmc, err := c.number("an LMC", 0, mad.MaxLMC)
 	return lid, uint8(lmc), err
 }
 

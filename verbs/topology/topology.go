@@ -14,7 +14,7 @@ import (
 )
 
 // MaxPorts is the most ports that a node can have.
-const MaxPorts = 254
+const MaxPorts = mad.MaxPort
 
 // Fabric is the nodes of one subnet.
 type Fabric struct {
