@@ -64,6 +64,12 @@ func BestRate(a, b []byte) Rate {
 	return rateOf(widest(both(widthFields)), speed)
 }
 
+// RateOfMasks returns the best rate that the values of PortInfo's LinkWidthEnabled,
+// LinkSpeedEnabled and LinkSpeedExtEnabled allow, or the zero Rate if they allow none.
+func RateOfMasks(width, speed, extended uint8) Rate {
+	return rateOf(widest(uint64(width)), max(fastest(baseSpeeds, uint64(speed)), fastest(extendedSpeeds, uint64(extended))))
+}
+
 func rateOf(width Width, speed Speed) Rate {
 	if width == 0 || speed == 0 {
 		return Rate{}

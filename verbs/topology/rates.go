@@ -44,24 +44,9 @@ func (m *rateMasks) read(letter byte, c *cursor) error {
 	return err
 }
 
-// best returns the rate at which ports with these masks train; false if there is none.
-func (m rateMasks) best(peer rateMasks) (rate mad.Rate, ok bool) {
-	for bit, width := range [...]mad.Width{1, 4, 8, 12, 2} {
-		if m.width&peer.width>>bit&1 != 0 {
-			rate.Width = max(rate.Width, width)
-		}
-	}
-	for bit, speed := range [...]mad.Speed{mad.SpeedSDR, mad.SpeedDDR, mad.SpeedQDR} {
-		if m.speed&peer.speed>>bit&1 != 0 {
-			rate.Speed = speed
-		}
-	}
-	for bit, speed := range [...]mad.Speed{mad.SpeedFDR, mad.SpeedEDR, mad.SpeedHDR, mad.SpeedNDR} {
-		if m.extended&peer.extended>>bit&1 != 0 {
-			rate.Speed = speed
-		}
-	}
-	return rate, rate.Width != 0 && rate.Speed != 0
+// best returns the rate at which ports with these masks train, or the zero Rate.
+func (m rateMasks) best(peer rateMasks) mad.Rate {
+	return mad.RateOfMasks(m.width&peer.width, m.speed&peer.speed, m.extended&peer.extended)
 }
 
 // rate reads a word such as "4xHDR" if it comes next. ibnetdiscover prints question
@@ -95,8 +80,8 @@ func (c *cursor) rate() (rate mad.Rate, found bool, err error) {
 // agreedRate returns a cable's rate from the lines of its two ends, or of one end twice.
 func agreedRate(l, other *link) (mad.Rate, error) {
 	if !l.hasRate && !other.hasRate {
-		rate, ok := l.enabled.best(other.enabled)
-		if !ok {
+		rate := l.enabled.best(other.enabled)
+		if rate == (mad.Rate{}) {
 			return rate, fmt.Errorf("this port and its far end on line %d enable no width and speed in common", other.line)
 		}
 		return rate, nil
