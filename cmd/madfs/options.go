@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"slices"
 	"strings"
 	"time"
 
@@ -146,34 +145,6 @@ func unknownFlag(flags *pflag.FlagSet, message, name string) error {
 		return usagef("%s; did you mean --%s?", message, nearest)
 	}
 	return usagef("%s; madfs --help lists the flags", message)
-}
-
-// genericOptions are those that mount and fstab pass to every filesystem.
-var genericOptions = []string{
-	"", "rw", "defaults", "auto", "noauto", "nofail", "-netdev", "user", "users", "nouser", "dev", "nodev",
-	"suid", "nosuid", "exec", "noexec", "atime", "noatime", "relatime", "async", "comment",
-}
-
-func applyMountOptions(flags *pflag.FlagSet, lists []string) error {
-	for option := range strings.SplitSeq(strings.Join(lists, ","), ",") {
-		name, value, hasValue := strings.Cut(option, "=")
-		if name = strings.ReplaceAll(name, "_", "-"); name == "ro" {
-			name = "read-only"
-		}
-		if slices.Contains(genericOptions, name) || strings.HasPrefix(name, "x-") {
-			continue
-		}
-		flag := flags.Lookup(name)
-		if flag == nil {
-			return unknownFlag(flags, "unknown mount option "+name, name)
-		} else if !hasValue {
-			value = flag.NoOptDefVal
-		}
-		if err := flags.Set(name, value); err != nil {
-			return usageError(err.Error())
-		}
-	}
-	return nil
 }
 
 func (o *options) validate(operands []string) error {
