@@ -122,6 +122,7 @@ func (f *Fabric) placeSM(first *port) {
 	}
 }
 
+// exposure ranks a node by how likely it is to be the target of a fault.
 func exposure(n *node) int {
 	const host, attached = topology.MaxPorts + 1, topology.MaxPorts + 2
 	switch {

@@ -8,16 +8,21 @@
 // makes its whole journey before PostSend returns:
 //
 //	send.go       checks it as the kernel does, and copies it into a packet
-//	wire.go       carries it link by link, and decides who at the far end gets it
+//	wire.go       carries it link by link
 //	faults.go     may drop, delay, copy or turn it away on arrival
-//	sma.go, counters.go, sa.go   turn it into its response, which travels back
-//	port.go       queues it for Poll, if it is for an attached port
+//	deliver.go    decides who at the far end gets it
+//	sma.go        answers an SMP, with portinfo.go and tables.go
+//	counters.go   answers for performance management
+//	sa.go         answers for the SA, with records.go, paths.go, multicast.go and services.go
+//	queuepair.go  queues it for Poll, if it is for an attached port
 //
-// Only delayed packets wait, all on one timer. A change to links or LIDs is followed
-// by settle, which does the subnet manager's part at once.
+// An agent turns a request into its response in place, and that travels back. Only
+// delayed packets wait, all on one timer. A change to links or LIDs is followed by
+// settle, which does the subnet manager's part at once.
 //
-// Attributes are kept in their wire form, and are read and written through the
-// table in package mad.
+// The nodes and ports of model.go keep their attributes in wire form, read and written
+// through the table in package mad. To answer one more attribute, add a case to
+// serveSMP or serveQuery.
 package sim
 
 import (

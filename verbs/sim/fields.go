@@ -54,3 +54,20 @@ var (
 	cpiClassVersion = mad.ClassPortInfo.MustField("ClassVersion")
 	cpiRedirectLID  = mad.ClassPortInfo.MustField("RedirectLID")
 )
+
+func fieldsOf(a *mad.Attribute, names ...string) []*mad.Field {
+	var fields []*mad.Field
+	for _, name := range names {
+		fields = append(fields, a.MustField(name))
+	}
+	return fields
+}
+
+// withValues returns a payload of the attribute with the named fields set.
+func withValues(a *mad.Attribute, values map[string]uint64) []byte {
+	payload := make([]byte, a.Size)
+	for name, value := range values {
+		a.MustField(name).Set(payload, value)
+	}
+	return payload
+}

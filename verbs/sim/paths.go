@@ -25,14 +25,6 @@ var (
 	})
 )
 
-func fieldsOf(a *mad.Attribute, names ...string) []*mad.Field {
-	var fields []*mad.Field
-	for _, name := range names {
-		fields = append(fields, a.MustField(name))
-	}
-	return fields
-}
-
 // pathEnd is one end of the paths that a request asks for.
 type pathEnd struct {
 	port *port // nil for any
@@ -139,49 +131,4 @@ func staticRateUpTo(limit float64) (best uint64) {
 		}
 	}
 	return best
-}
-
-// The values of a selector.
-const (
-	greaterThan = iota
-	lessThan
-	exactly
-)
-
-// comparison is how a request matches an MTU, a rate or a packet lifetime.
-type comparison struct {
-	selector *mad.Field
-	isRate   bool
-}
-
-// comparisons has the three values and their selectors, of paths and of groups.
-var comparisons = func() map[*mad.Field]comparison {
-	all := map[*mad.Field]comparison{}
-	for _, a := range []*mad.Attribute{mad.PathRecord, mad.MCMemberRecord} {
-		for _, name := range []string{"MTU", "Rate", "PacketLifeTime"} {
-			rule := comparison{a.MustField(name + "Selector"), name == "Rate"}
-			all[a.MustField(name)], all[rule.selector] = rule, rule
-		}
-	}
-	return all
-}()
-
-// holds is true of a selector itself, and of a value that comes without its selector.
-func (c comparison) holds(q *query, field *mad.Field, record []byte) bool {
-	if field == c.selector || !q.gives(c.selector) {
-		return true
-	}
-	have, want := float64(field.Get(record)), float64(field.Get(q.wanted))
-	if c.isRate {
-		have, want = staticRates[int(have)], staticRates[int(want)]
-	}
-	switch c.selector.Get(q.wanted) {
-	case greaterThan:
-		return have > want
-	case lessThan:
-		return have < want
-	case exactly:
-		return have == want
-	}
-	return true
 }

@@ -98,6 +98,8 @@ func (f *Fabric) routeLastHop(n *node) (own, hosts []mad.LID) {
 	return own, hosts
 }
 
+// deal routes hosts' LIDs over the ways in turn, from the least loaded. A switch's own
+// LIDs carry no data, and add no load.
 func deal(forwarding []byte, ways []*trunk, own, hosts []mad.LID) {
 	next := 0
 	for i, way := range ways {

@@ -1,10 +1,6 @@
 package sim
 
-import (
-	"math/bits"
-
-	"madfs/verbs/mad"
-)
+import "madfs/verbs/mad"
 
 // administrator holds what the subnet manager and the SA know beyond the model.
 type administrator struct {
@@ -75,8 +71,7 @@ func (f *Fabric) answerSA(pkt *packet) verdict {
 		q.response, q.rows, table = q.response[:mad.ClassSA.PayloadOffset()], 0, false
 	}
 	if m = q.response; !table {
-		clear(pkt.buf[copy(pkt.buf[:], m):])
-		m = pkt.buf[:]
+		m = pkt.fit(m)
 	}
 	m.MakeResponse(q.status)
 	m.SetRMPPActive(table)
@@ -164,32 +159,4 @@ func (q *query) add(record []byte) {
 		q.response = append(append(q.response, record...), padding[:-len(record)&7]...)
 		q.rows++
 	}
-}
-
-func (q *query) matches(record []byte) bool {
-	if q.mask == 0 {
-		return true
-	}
-	for _, field := range q.attr.Fields {
-		if q.gives(field) && !q.matchesField(field, record) {
-			return false
-		}
-	}
-	return true
-}
-
-func (q *query) matchesField(field *mad.Field, record []byte) bool {
-	if rule, compared := comparisons[field]; compared {
-		return rule.holds(q, field, record)
-	}
-	if field.Count != bits.OnesCount64(uint64(field.Component)) {
-		return field.Equal(record, q.wanted)
-	}
-	first := bits.TrailingZeros64(uint64(field.Component))
-	for i := range field.Count { // each element is a component
-		if q.mask>>(first+i)&1 != 0 && field.At(record, i) != field.At(q.wanted, i) {
-			return false
-		}
-	}
-	return true
 }

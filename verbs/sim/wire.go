@@ -1,8 +1,6 @@
 package sim
 
-import (
-	"madfs/verbs/mad"
-)
+import "madfs/verbs/mad"
 
 // packet is a message on its way. Whoever holds one passes it on or releases it.
 type packet struct {
@@ -42,12 +40,16 @@ func (f *Fabric) release(pkt *packet) {
 	f.spare = append(f.spare, pkt)
 }
 
+// fit returns m in the packet's own buffer, cut or padded to fill it.
+func (pkt *packet) fit(m mad.MAD) mad.MAD {
+	clear(pkt.buf[copy(pkt.buf[:], m):])
+	return pkt.buf[:]
+}
+
 // single makes the message one plain packet, as the makings of its response.
 func (pkt *packet) single() {
 	if pkt.mad.RMPPActive() {
-		pkt.mad = pkt.mad[:min(len(pkt.mad), mad.Size)]
-		clear(pkt.buf[copy(pkt.buf[:], pkt.mad):])
-		pkt.mad = pkt.buf[:]
+		pkt.mad = pkt.fit(pkt.mad)
 		pkt.mad.SetRMPPActive(false)
 	}
 }
@@ -158,101 +160,4 @@ func retrace(m mad.MAD, at *port) *port {
 	}
 	m.SetHopPointer(0)
 	return at
-}
-
-// verdict is what becomes of a MAD that has reached its node.
-type verdict uint8
-
-const (
-	unclaimed verdict = iota // not for the node's own agents
-	answered                 // it has become its response
-	ignored
-)
-
-// deliver hands a packet that came in by a port to an agent of its node, to an
-// attached port, or to the stand-in for a host's kernel.
-func (f *Fabric) deliver(pkt *packet, at *port) {
-	end, outcome := at.endpoint(), ignored
-	if end.admits(pkt) {
-		outcome = f.offer(pkt, at)
-	}
-	switch {
-	case outcome == unclaimed && end.attached != nil:
-		end.attached.receive(pkt)
-	case outcome == unclaimed && isGetOrSet(pkt.mad):
-		pkt.single()
-		pkt.mad.MakeResponse(mad.StatusUnsupportedAttribute)
-		f.sendBack(pkt, end)
-	case outcome == answered:
-		f.settle()
-		f.sendBack(pkt, end)
-	default:
-		f.release(pkt)
-	}
-}
-
-func isGetOrSet(m mad.MAD) bool {
-	return (m.Method() == mad.MethodGet || m.Method() == mad.MethodSet) && !m.IsResponse()
-}
-
-// admits checks a packet's headers, and replaces its P_Key with the port's own.
-func (p *port) admits(pkt *packet) bool {
-	if p.node.unplugged() || pkt.mad.BaseVersion() != mad.BaseVersion || pkt.destQP != pkt.mad.Class().QP() {
-		return false
-	}
-	if pkt.destQP == mad.QP0 {
-		return true
-	}
-	if pkt.grh.Present && pkt.grh.GID != p.gid() {
-		return false
-	}
-	if pkt.pkey = p.keyThatAdmits(pkt.pkey); pkt.pkey == 0 {
-		p.increment(piPKeyViolations)
-		return false
-	}
-	if pkt.qkey != mad.QP1QKey {
-		p.increment(piQKeyViolations)
-		return false
-	}
-	return true
-}
-
-// keyThatAdmits returns the port's P_Key for the partition of theirs, or 0 if it has
-// none. Two limited members cannot talk.
-func (p *port) keyThatAdmits(theirs mad.PKey) mad.PKey {
-	for _, own := range p.pkeys {
-		if own.Partition() == theirs.Partition() && own.Partition() != 0 && own|theirs != own.Partition() {
-			return own
-		}
-	}
-	return 0
-}
-
-// offer lets the node's own agents answer.
-func (f *Fabric) offer(pkt *packet, at *port) verdict {
-	m, end := pkt.mad, at.endpoint()
-	switch class := m.Class(); {
-	case m.IsResponse():
-		if class.IsSMP() && m.Method() == mad.MethodTrapRepress {
-			return ignored
-		}
-		return unclaimed
-	case f.turnAway(pkt, at.node):
-		return answered
-	case class.IsSMP():
-		return f.answerSMP(m, at)
-	case class == mad.ClassPerf && isGetOrSet(m):
-		m.MakeResponse(answerPerf(m, at.node))
-		return answered
-	case class == mad.ClassSA && (end == f.sm || end == f.sm.node.faults.redirect):
-		return f.answerSA(pkt)
-	}
-	return unclaimed
-}
-
-// sendBack returns a packet that has become its response.
-func (f *Fabric) sendBack(pkt *packet, from *port) {
-	pkt.source, pkt.dest = pkt.dest, pkt.source
-	pkt.sourceGID, pkt.grh.GID = pkt.grh.GID, pkt.sourceGID
-	f.transmit(pkt, from)
 }
