@@ -74,23 +74,6 @@ func noSuchPort(node *Node, number mad.PortNum) error {
 	return fmt.Errorf("node %s has no port %d: line %d gives it %d", node, number, node.Line, len(node.Ports)-1)
 }
 
-// port reads "[3]", then a chassis' "[ext 9]" and a "(GUID)" if they are there.
-func (c *cursor) port() (mad.PortNum, mad.GUID, error) {
-	c.take("[")
-	number, err := c.number("a port number", 1, MaxPorts)
-	if err != nil {
-		return 0, 0, err
-	}
-	if !c.take("]") {
-		return 0, 0, fmt.Errorf("expected ] after the port number, found %s", excerpt(c.rest))
-	}
-	if c.take("[ext") {
-		_, c.rest, _ = strings.Cut(c.rest, "]")
-	}
-	guid, err := c.portGUID()
-	return mad.PortNum(number), guid, err
-}
-
 func (l *link) readComment(c cursor) (err error) {
 	if own := c; own.take("lid") && own.atDigit() {
 		lid, lmc, err := c.lids()

@@ -38,12 +38,12 @@ func Read(r io.Reader) (*Fabric, error) {
 	if err := in.connect(); err != nil {
 		return nil, err
 	}
-	if err := in.checkPortGUIDs(); err != nil {
+	in.numberPorts()
+	ports, err := in.indexPorts()
+	if err != nil {
 		return nil, err
 	}
-	in.findOrigin()
-	fabric := in.fabric
-	return &fabric, nil
+	return &Fabric{Nodes: in.fabric.Nodes, Origin: in.findOrigin(ports)}, nil
 }
 
 type reader struct {
@@ -71,20 +71,6 @@ type reader struct {
 	// unnumbered holds the nodes whose GUIDs the file leaves to ibsim's rule.
 	unnumbered []*Node
 	stray      error // the first line passed over
-}
-
-// guidSource numbers the nodes of one kind.
-type guidSource struct {
-	base, next mad.GUID
-	stated     bool // next comes from a setting that no node has used yet
-}
-
-func ibsimGUIDs() (sources [len(spellings)]guidSource) {
-	for kind := range sources {
-		base := mad.GUID(kind) << 20
-		sources[kind] = guidSource{base: base, next: base}
-	}
-	return sources
 }
 
 var nodeKinds = map[string]mad.NodeType{
@@ -199,22 +185,6 @@ func (r *reader) setting(key string, relative bool, c cursor) (known bool, err e
 	return true, err
 }
 
-func (r *reader) guidSetting(source *guidSource, relative bool, c cursor) error {
-	c.take("=")
-	value, err := c.number("a GUID", 0, anyGUID)
-	if err != nil {
-		return err
-	}
-	if relative {
-		source.next = source.base + mad.GUID(value)
-	} else {
-		source.base, source.next = mad.GUID(value), mad.GUID(value)
-	}
-	source.stated, r.settingsLine = true, r.number
-	r.port0GUID, err = c.portGUID()
-	return err
-}
-
 // nodeLine reads what follows the keyword in
 //
 //	Switch 36 "S-0002c903007b78b0"  # "description" enhanced port 0 lid 19 lmc 0
@@ -251,41 +221,6 @@ func (r *reader) nodeLine(kind mad.NodeType, c cursor) error {
 	return readNodeComment(node, c)
 }
 
-// identify gives the node its GUID: from a setting, from its name, or the next in turn.
-func (r *reader) identify(node *Node) error {
-	source := &r.guids[node.Type]
-	digits, prefixed := strings.CutPrefix(strings.ToUpper(node.Name), spellings[node.Type].prefix)
-	inName, err := strconv.ParseUint(digits, 16, 64)
-	switch named := prefixed && len(digits) == 16 && err == nil; {
-	case named && source.stated && source.next != mad.GUID(inName):
-		return fmt.Errorf("node %s contradicts the GUID set before it, %s", node, source.next)
-	case named:
-		source.next = mad.GUID(inName)
-	case !source.stated:
-		for r.byGUID[source.next] != nil {
-			source.next++
-		}
-		fallthrough
-	default:
-		r.unnumbered = append(r.unnumbered, node)
-	}
-	node.GUID = source.next
-	if twin := r.byGUID[node.GUID]; twin != nil {
-		return fmt.Errorf("node %s has the GUID of %s on line %d, %s", node, twin, twin.Line, node.GUID)
-	}
-	source.stated = false
-	if node.IsSwitch() {
-		source.next++
-		node.Ports[0].GUID = node.GUID
-		if r.port0GUID != 0 {
-			node.Ports[0].GUID = r.port0GUID
-		}
-	} else {
-		source.next += mad.GUID(len(node.Ports))
-	}
-	return nil
-}
-
 var bareDescriptionEnd = regexp.MustCompile(`(^|\s+)((enhanced|base) port 0|lid \d|lmc \d)|$`)
 
 func readNodeComment(node *Node, c cursor) error {
@@ -305,83 +240,4 @@ func readNodeComment(node *Node, c cursor) error {
 		node.Ports[0].LID, node.Ports[0].LMC, err = c.lids()
 	}
 	return err
-}
-
-// lid reads the next "lid N". Both 0 and 65535 mean that none is assigned.
-func (c *cursor) lid() (mad.LID, error) {
-	if !c.seek("lid") {
-		return 0, nil
-	}
-	value, err := c.number("a LID", 0, math.MaxUint16)
-	lid := mad.LID(value)
-	if lid == 0 || lid == mad.PermissiveLID {
-		return 0, err
-	}
-	if !lid.IsUnicast() {
-		return 0, fmt.Errorf("LID %d is a multicast LID; a port's is at most %d", lid, mad.MaxUnicastLID)
-	}
-	return lid, nil
-}
-
-// lids reads the next "lid N", and an "lmc N" right after it.
-func (c *cursor) lids() (mad.LID, uint8, error) {
-	lid, err := c.lid()
-	if err != nil || !c.take("lmc") {
-		return lid, 0, err
-	}
-	lmc, err := c.number("an LMC", 0, mad.MaxLMC)
-	return lid, uint8(lmc), err
-}
-
-// portGUID reads "(hex digits)" if it comes next.
-func (c *cursor) portGUID() (mad.GUID, error) {
-	if !c.take("(") {
-		return 0, nil
-	}
-	guid, err := c.numberInBase(16, "a port GUID", 0, anyGUID)
-	if err == nil && !c.take(")") {
-		err = fmt.Errorf("expected ) after the port GUID, found %s", excerpt(c.rest))
-	}
-	return mad.GUID(guid), err
-}
-
-// checkPortGUIDs refuses two ports with one GUID, and numbers the ports of ibsim's nodes.
-func (r *reader) checkPortGUIDs() error {
-	for _, node := range r.unnumbered {
-		for i := range node.Endpoints() {
-			if port := &node.Endpoints()[i]; port.GUID == 0 {
-				port.GUID = node.GUID + mad.GUID(port.Number)
-			}
-		}
-	}
-	owners := make(map[mad.GUID]*Port, len(r.fabric.Nodes))
-	for _, node := range r.fabric.Nodes {
-		for i := range node.Endpoints() {
-			port := &node.Endpoints()[i]
-			if twin := owners[port.GUID]; twin != nil && port.GUID != 0 {
-				return atLine(node.Line, fmt.Errorf("port %s has the GUID of %s on line %d, %s", port, twin, twin.Node.Line, port.GUID))
-			}
-			owners[port.GUID] = port
-		}
-	}
-	if port := owners[r.originPort]; port != nil && port.Node.GUID == r.originNode {
-		r.fabric.Origin = port
-	}
-	return nil
-}
-
-// findOrigin covers an origin port that has no cable, and so no line of its own.
-func (r *reader) findOrigin() {
-	node := r.byGUID[r.originNode]
-	if r.fabric.Origin != nil || node == nil {
-		return
-	}
-	ports := node.Endpoints()
-	r.fabric.Origin = &ports[0]
-	for i := range ports {
-		if ports[i].GUID == 0 {
-			ports[i].GUID, r.fabric.Origin = r.originPort, &ports[i]
-			return
-		}
-	}
 }

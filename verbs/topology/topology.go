@@ -5,6 +5,14 @@
 // from [Read], which takes ibnetdiscover's output and ibsim's net files, from
 // [FatTree], or by calling [Fabric.Add] and [Connect]. [Fabric.AppendTo] writes
 // ibnetdiscover's format. [ReadNameMap] reads infiniband-diags' node name map.
+//
+// Reading goes through these files:
+//
+//	lines.go   cuts the input into lines, and undoes what terminals and editors did
+//	read.go    sorts the lines, and reads nodes and settings, word by word with cursor.go
+//	links.go   reads port lines, and lays the cables once every node is known
+//	rates.go   agrees each cable's rate between its ends
+//	guids.go   numbers what the file leaves to ibsim's rules
 package topology
 
 import (
