@@ -12,7 +12,8 @@ func (a *Attribute) HideSecrets(payload []byte) {
 // HideSecrets zeroes the key in m's header and the secrets in its payload, in every
 // record if it is a table. It accepts any bytes at all.
 func (m MAD) HideSecrets() {
-	if len(m) < HeaderSize {
+	// A vendor's class has no key, and its data may look like a trap that holds one.
+	if len(m) < HeaderSize || m.Class().HasOUI() {
 		return
 	}
 	class := m.Class()

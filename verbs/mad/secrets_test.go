@@ -69,6 +69,15 @@ func TestSecretsAreHiddenInATableWithNoRecordSize(t *testing.T) {
 	}
 }
 
+func TestVendorDataThatLooksLikeATrapIsKept(t *testing.T) {
+	m := New(ClassVendorFirst, MethodGet, Notice.ID, 0)
+	copy(m.Payload(), payloadWith(t, Notice, "IsGeneric=1 TrapNumber=0 CC_Key="+marked(8)))
+	want := slices.Clone(m)
+	if m.HideSecrets(); !bytes.Equal(m, want) {
+		t.Errorf("got %x, want %x", []byte(m), []byte(want))
+	}
+}
+
 func TestEveryManagementKeyIsSecret(t *testing.T) {
 	for _, a := range everyAttribute() {
 		for _, f := range a.Fields {
