@@ -99,11 +99,8 @@ const QP1QKey QKey = 0x80010000
 // PKey is a partition key. Its top bit marks full membership.
 type PKey uint16
 
-// The default partition.
-const (
-	DefaultPKey        PKey = 0xffff
-	DefaultLimitedPKey PKey = 0x7fff
-)
+// DefaultPKey is full membership of the default partition.
+const DefaultPKey PKey = 0xffff
 
 // Partition returns the key less its membership bit.
 func (p PKey) Partition() PKey { return p & 0x7fff }
