@@ -112,19 +112,6 @@ type Send struct {
 // SendID tells posted sends apart.
 type SendID uint32
 
-// Filter selects unsolicited MADs.
-type Filter struct {
-	Class   mad.Class
-	Version mad.Version
-	OUI     mad.OUI // for classes that have one
-	Methods mad.MethodMask
-}
-
-// Matches reports whether the filter selects m, which must be whole.
-func (f Filter) Matches(m mad.MAD) bool {
-	return f.Class == m.Class() && f.Version == m.Version() && f.OUI == m.OUI() && f.Methods.Has(m.Method())
-}
-
 // CompletionKind says what a [Completion] reports.
 type CompletionKind uint8
 
@@ -140,6 +127,8 @@ const (
 	// Only with [QueuePairs].
 	Flushed
 	// Expired: an attempt will get no response (MAD, at least its common header).
+	// It may carry Err, such as a response too long to receive, which fails the
+	// request with no retry.
 	Expired
 	// Stopped: the device went or a receive failed (Err). Nothing posted before it
 	// completes, and PostSend fails until [Restarted].
@@ -147,6 +136,10 @@ const (
 	// Restarted: the port can be used again. Its queue pairs are in [QPReset].
 	Restarted
 )
+
+var kindNames = mad.Names{Received: "Received", "Sent", "Flushed", "Expired", "Stopped", "Restarted"}
+
+func (k CompletionKind) String() string { return kindNames.Of(uint64(k)) }
 
 // Completion is one event on a port.
 type Completion struct {

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"net/netip"
+	"strings"
 )
 
 // LID is a local identifier: a port's address within its subnet.
@@ -15,11 +16,28 @@ const (
 	PermissiveLID LID = 0xffff
 )
 
+// MaxLMC is the highest LMC. A port has 2^LMC consecutive LIDs.
+const MaxLMC = 7
+
 // IsUnicast reports whether l can be the assigned LID of a port.
 func (l LID) IsUnicast() bool { return l != 0 && l <= MaxUnicastLID }
 
 // GUID identifies a node, a port or a system.
 type GUID uint64
+
+// ParseGUID reads a GUID as [ParseNumber] does, or as 16 hex digits with no 0x, which
+// is how topology files and, with colons, sysfs write one.
+func ParseGUID(text string) (GUID, error) {
+	digits := strings.ReplaceAll(text, ":", "")
+	if _, prefixed := cutHexPrefix(digits); !prefixed && len(digits) == 16 {
+		digits = "0x" + digits
+	}
+	guid, err := parseUnsigned(digits, 64)
+	if err != nil {
+		return 0, fmt.Errorf("%s is not a GUID; write 0x and up to 16 hex digits", quote(text))
+	}
+	return GUID(guid), nil
+}
 
 func (g GUID) String() string { return fmt.Sprintf("0x%016x", uint64(g)) }
 
@@ -60,6 +78,9 @@ func (g GID) String() string { return string(g.AppendTo(nil)) }
 // PortNum numbers a port within its node. A switch's management port is 0.
 type PortNum uint8
 
+// MaxPort is the highest number that a port can have.
+const MaxPort = 254
+
 // QPN is a queue pair number.
 type QPN uint32
 
@@ -78,11 +99,8 @@ const QP1QKey QKey = 0x80010000
 // PKey is a partition key. Its top bit marks full membership.
 type PKey uint16
 
-// The default partition.
-const (
-	DefaultPKey        PKey = 0xffff
-	DefaultLimitedPKey PKey = 0x7fff
-)
+// DefaultPKey is full membership of the default partition.
+const DefaultPKey PKey = 0xffff
 
 // Partition returns the key less its membership bit.
 func (p PKey) Partition() PKey { return p & 0x7fff }
