@@ -267,6 +267,15 @@ func (m *mailbox) borrow(ctx context.Context, r *reader) (item, error) {
 	return m.lend(r), nil
 }
 
+// isTrickling reports whether few records are ready, with many more to come than the
+// windows hold, so that their reader cannot be what the port is waiting for.
+func (m *mailbox) isTrickling() bool {
+	const many = 2 * madstack.MaxWindow
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.owed > many && m.queue.Len() < many
+}
+
 // borrowMore is borrow for a read that has something already.
 func (m *mailbox) borrowMore(r *reader) (_ item, ok bool) {
 	m.mu.Lock()

@@ -4,6 +4,7 @@ import (
 	"context"
 	"io"
 	"syscall"
+	"time"
 
 	gofs "github.com/hanwen/go-fuse/v2/fs"
 	"github.com/hanwen/go-fuse/v2/fuse"
@@ -13,6 +14,10 @@ import (
 
 // oneRecordRead is the largest read that tools make when they want a single line.
 const oneRecordRead = 8192
+
+// gathering is how long a large read lets a busy port's records collect. Taking them
+// as they came would cost a FUSE round trip for every few.
+const gathering = time.Millisecond
 
 // roomIn returns how much of a read to fill, and whether it may hold several records.
 func roomIn(dest []byte) (room []byte, batch bool) {
@@ -52,6 +57,10 @@ func (r *receiver) Read(ctx context.Context, dest []byte, _ int64) (fuse.ReadRes
 	}
 	defer r.turn.pass()
 	mailbox := &r.agent.mailbox
+	room, batch := roomIn(dest)
+	if batch && r.reader.mayWait && mailbox.isTrickling() {
+		time.Sleep(gathering)
+	}
 	for len(r.rest) == 0 {
 		next, err := mailbox.borrow(ctx, &r.reader)
 		if isEnd(err) {
@@ -64,7 +73,6 @@ func (r *receiver) Read(ctx context.Context, dest []byte, _ int64) (fuse.ReadRes
 		}
 	}
 
-	room, batch := roomIn(dest)
 	filled := copy(room, r.rest)
 	if r.rest = r.rest[filled:]; len(r.rest) > 0 {
 		return fuse.ReadResultData(dest[:filled]), 0

@@ -2,6 +2,7 @@ package fs
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"os"
@@ -103,10 +104,13 @@ func (s *Server) serve() error {
 		server.Serve()
 		close(s.unmounted)
 	}()
-	if err := server.WaitMount(); err != nil {
-		return err
+	if err = server.WaitMount(); err == nil {
+		err = s.mountpoint.noteMounted()
 	}
-	return s.mountpoint.noteMounted()
+	if err != nil {
+		return errors.Join(err, server.Unmount())
+	}
+	return nil
 }
 
 // Path returns the mount's absolute path.

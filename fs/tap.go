@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"syscall"
+	"time"
 
 	gofs "github.com/hanwen/go-fuse/v2/fs"
 	"github.com/hanwen/go-fuse/v2/fuse"
@@ -52,6 +53,9 @@ func (t *tap) Read(ctx context.Context, dest []byte, _ int64) (fuse.ReadResult, 
 	}
 	defer t.turn.pass()
 	room, batch := roomIn(dest)
+	if batch && t.mayWait && len(t.rest) == 0 && len(t.seen) == 0 {
+		time.Sleep(gathering)
+	}
 	for len(t.rest) == 0 {
 		if err := t.await(ctx); isEnd(err) {
 			return fuse.ReadResultData(nil), 0

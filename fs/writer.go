@@ -118,7 +118,12 @@ type commands func(line string) error
 
 func (run commands) apply(_ context.Context, line []byte) error { return run(string(line)) }
 
-func (run commands) finish(line []byte, _ bool) error { return run(string(line)) }
+func (run commands) finish(line []byte, suspect bool) error {
+	if suspect && len(line) > 0 {
+		return errCutShort
+	}
+	return run(string(line))
+}
 
 // releaseWait is ample for a RELEASE that the kernel has already queued, even on a busy machine.
 const releaseWait = 200 * time.Millisecond

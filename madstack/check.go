@@ -25,7 +25,7 @@ func (a *Agent) Check(m mad.MAD) error {
 	case len(m) > mad.Size && !a.port.traits.Segments:
 		return fmt.Errorf("%w: %d bytes do not fit a packet of %d, and this provider has no RMPP",
 			ErrInvalid, len(m), mad.Size)
-	case m.RMPPActive() && isRMPPControl(m):
+	case m.RMPPControl():
 		return fmt.Errorf("%w: RMPP acknowledgements, stops and aborts are the provider's to send", ErrInvalid)
 	case m.Class() == mad.ClassSubnDirected && m.HopCount() > mad.MaxHops:
 		return fmt.Errorf("%w: a route has at most %d hops", ErrInvalid, mad.MaxHops)
@@ -34,22 +34,8 @@ func (a *Agent) Check(m mad.MAD) error {
 }
 
 func onlyReads(m mad.MAD) bool {
-	if m.BaseVersion() != mad.BaseVersion {
-		return false
-	}
-	switch m.Class() {
-	case mad.ClassSA:
-		return m.Method() == mad.MethodGet || m.Method() == mad.MethodGetTable
-	case mad.ClassSubn, mad.ClassSubnDirected, mad.ClassPerf, mad.ClassCongestion:
-		return m.Method() == mad.MethodGet
-	default:
-		return false
-	}
-}
-
-func isRMPPControl(m mad.MAD) bool {
-	const offsetType, typeData = mad.HeaderSize + 1, 1
-	return m[offsetType] > typeData
+	return m.BaseVersion() == mad.BaseVersion && m.Class().Known() &&
+		(m.Method() == mad.MethodGet || m.Method() == mad.MethodGetTable && m.Class() == mad.ClassSA)
 }
 
 func completeAddress(s *Send) {
@@ -96,7 +82,7 @@ func checkReachable(info *verbs.Info, s *Send) error {
 
 func checkFirstHop(info *verbs.Info, m mad.MAD) error {
 	hops := m.Hops()
-	if info.NodeType == mad.NodeSwitch || m.Returning() || len(hops) > 0 && mad.PortNum(hops[0]) == info.Port {
+	if info.NodeType == mad.NodeSwitch || m.Returning() || !m.PurelyDirected() || len(hops) > 0 && mad.PortNum(hops[0]) == info.Port {
 		return nil
 	}
 	return fmt.Errorf("%w: a route from port %[2]d of a host must start 0,%[2]d", ErrInvalid, info.Port)

@@ -14,31 +14,14 @@ type listener struct {
 	agent  *Agent
 }
 
-func sameClass(a, b verbs.Filter) bool {
-	return a.Class == b.Class && a.Version == b.Version && a.OUI == b.OUI
-}
-
-func without(a, b mad.MethodMask) mad.MethodMask { return mad.MethodMask{a[0] &^ b[0], a[1] &^ b[1]} }
-
 // Listen makes the agent the owner of the filter's methods, so that its
 // OnRequest gets the unsolicited MADs that match. If another agent or process owns
 // one of them, nothing changes and the error wraps [verbs.ErrMethodInUse].
 func (a *Agent) Listen(filter verbs.Filter) error {
-	const (
-		versionLimit = 0x83 // Linux's
-		maxOUI       = 1<<24 - 1
-	)
-	switch {
-	case a.onRequest == nil:
+	if a.onRequest == nil {
 		return fmt.Errorf("%w: the agent has no OnRequest", ErrInvalid)
-	case !filter.Class.Valid():
-		return fmt.Errorf("%w: class %s cannot be served; classes run from 0x01 to 0x4f, and 0x81", ErrInvalid, filter.Class)
-	case filter.Version >= versionLimit:
-		return fmt.Errorf("%w: class versions end at %d", ErrInvalid, versionLimit-1)
-	case filter.OUI > maxOUI:
-		return fmt.Errorf("%w: an OUI has 24 bits", ErrInvalid)
-	case filter.Class.HasOUI() != (filter.OUI != 0):
-		return fmt.Errorf("%w: classes 0x30 to 0x4f need an OUI, and the others take none", ErrInvalid)
+	} else if err := filter.Validate(); err != nil {
+		return fmt.Errorf("%w: %w", ErrInvalid, err)
 	}
 
 	p := a.port
@@ -48,15 +31,12 @@ func (a *Agent) Listen(filter verbs.Filter) error {
 		return ErrClosed
 	}
 	for _, l := range p.listeners {
-		if !sameClass(l.filter, filter) {
-			continue
-		}
-		unowned := without(filter.Methods, l.filter.Methods)
-		if l.agent != a && unowned != filter.Methods {
+		unowned := filter.Without(l.filter)
+		if l.agent != a && unowned != filter {
 			return fmt.Errorf("%w: another agent has %s in class %s",
-				verbs.ErrMethodInUse, without(filter.Methods, unowned), filter.Class)
+				verbs.ErrMethodInUse, filter.Without(unowned).Methods, filter.Class)
 		}
-		filter.Methods = unowned
+		filter = unowned
 	}
 	return p.addListener(a, filter)
 }
@@ -79,9 +59,8 @@ func (a *Agent) Unlisten(filter verbs.Filter) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, l := range slices.Clone(p.listeners) {
-		rest := l.filter
-		rest.Methods = without(rest.Methods, filter.Methods)
-		if l.agent != a || !sameClass(l.filter, filter) || rest == l.filter {
+		rest := l.filter.Without(filter)
+		if l.agent != a || rest == l.filter {
 			continue
 		}
 		p.removeListeners(func(other listener) bool { return other == l })

@@ -8,7 +8,6 @@ import (
 	"os"
 	"os/exec"
 	"os/signal"
-	"runtime/debug"
 	"syscall"
 	"time"
 
@@ -32,10 +31,7 @@ func mount(o *options, endings chan<- os.Signal) (server *fs.Server, unmount fun
 	if server, err = fs.Mount(o.dir, config); err != nil {
 		return nil, nil, errors.Join(err, config.Provider.Close())
 	}
-	if os.Getenv("GOMEMLIMIT") == "" {
-		// A full mount would otherwise let garbage grow to twice the stated limit.
-		debug.SetMemoryLimit(fs.MaxQueuedBytes + fs.MaxQueuedBytes/4)
-	}
+	tuneRuntime()
 	return server, func() error {
 		ctx, cancel := context.WithTimeout(context.Background(), partingTime)
 		defer cancel()

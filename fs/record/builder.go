@@ -74,9 +74,9 @@ func (b *Builder) Text(key, text string) {
 }
 
 // Reason adds an explanation.
-func (b *Builder) Reason(key string, err error) {
+func (b *Builder) Reason(key, sentence string) {
 	b.key(key)
-	b.Buf = appendSentence(b.Buf, err.Error(), b.Format)
+	b.Buf = appendSentence(b.Buf, sentence, b.Format)
 }
 
 // Uint adds a count or a LID.

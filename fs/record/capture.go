@@ -6,37 +6,41 @@ import (
 	"encoding/binary"
 	"time"
 
-	"github.com/gopacket/gopacket"
-	"github.com/gopacket/gopacket/layers"
-	"github.com/gopacket/gopacket/pcapgo"
-
 	"madfs/madstack"
 	"madfs/verbs/mad"
 )
 
 // Wireshark refuses pcap's own link type for InfiniBand, but reads it inside ERF.
 const (
-	linkTypeERF      layers.LinkType = 197
-	erfInfiniBand                    = 21
-	erfVaryingLength                 = 4
-	erfHeaderSize                    = 16
-	packetSize                       = 8 + 12 + 8 + mad.Size + 6 // LRH, BTH, DETH, MAD, CRCs
+	linkTypeERF      = 197
+	erfInfiniBand    = 21
+	erfVaryingLength = 4
+	erfHeaderSize    = 16
+	packetSize       = 8 + 12 + 8 + mad.Size + 6 // LRH, BTH, DETH, MAD, CRCs
 )
 
 // Capture writes snooped MADs as a pcap stream. A provider shows only a MAD and its
 // address, so the headers around it are rebuilt, with no GRH and with zero CRCs.
+//
+// It writes pcap's two headers itself: linking gopacket adds 5 MB of tables for every
+// garbage collection to scan.
 type Capture struct {
 	out     bytes.Buffer
-	writer  *pcapgo.Writer
 	missing int // lost since the last packet
 }
 
 // NewCapture starts a stream with its file header.
 func NewCapture() *Capture {
+	const magic, version = 0xa1b2c3d4, 2 | 4<<16
 	c := &Capture{}
-	c.writer = pcapgo.NewWriter(&c.out)
-	_ = c.writer.WriteFileHeader(erfHeaderSize+packetSize, linkTypeERF) // a Buffer never fails
+	c.addWords(magic, version, 0, 0, erfHeaderSize+packetSize, linkTypeERF)
 	return c
+}
+
+func (c *Capture) addWords(words ...uint32) {
+	for _, word := range words {
+		c.out.Write(binary.LittleEndian.AppendUint32(c.out.AvailableBuffer(), word))
+	}
 }
 
 // Take returns what has been written since the last call, valid until the next Add.
@@ -47,32 +51,8 @@ func (c *Capture) Lose(count int) { c.missing += count }
 
 // Add writes a MAD that the port at local saw; an RMPP message, as its data packets.
 func (c *Capture) Add(s *madstack.Snooped, local mad.LID) {
-	var packet [mad.Size]byte
-	m := s.MAD
-	if len(m) <= mad.Size {
-		c.addPacket(s, m.Padded(&packet), local)
-		return
-	}
-	const (
-		offsetFlags, offsetSegment, offsetLength, rmppHeaderEnd = 26, 28, 32, 36
-		flagFirst, flagLast                                     = 2, 4
-	)
-	headers, data, room := m[:m.Class().PayloadOffset()], m.Payload(), m.Class().PayloadSize()
-	count, classHeader := (len(data)+room-1)/room, len(headers)-rmppHeaderEnd
-	for i := range count {
-		piece := data[i*room : min((i+1)*room, len(data))]
-		segment := mad.MAD(append(append(packet[:0], headers...), piece...)).Padded(&packet)
-		segment.SetRMPPActive(true)
-		binary.BigEndian.PutUint32(segment[offsetSegment:], uint32(i+1))
-		switch i {
-		case 0:
-			segment[offsetFlags] |= flagFirst
-			binary.BigEndian.PutUint32(segment[offsetLength:], uint32(len(data)+count*classHeader))
-		case count - 1:
-			segment[offsetFlags] |= flagLast
-			binary.BigEndian.PutUint32(segment[offsetLength:], uint32(len(piece)+classHeader))
-		}
-		c.addPacket(s, segment, local)
+	for packet := range s.MAD.Packets {
+		c.addPacket(s, packet, local)
 	}
 }
 
@@ -104,6 +84,6 @@ func (c *Capture) addPacket(s *madstack.Snooped, m mad.MAD, local mad.LID) {
 	p = wire.AppendUint32(wire.AppendUint32(p, uint32(destQP)), 0)
 	p = wire.AppendUint32(wire.AppendUint32(p, uint32(qkey)), uint32(sourceQP))
 	copy(space[len(p):], m)
-	info := gopacket.CaptureInfo{Timestamp: s.Time, CaptureLength: len(space), Length: len(space)}
-	_ = c.writer.WritePacket(info, space[:])
+	c.addWords(uint32(s.Time.Unix()), uint32(s.Time.Nanosecond()/1000), uint32(len(space)), uint32(len(space)))
+	c.out.Write(space[:])
 }

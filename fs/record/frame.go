@@ -33,7 +33,8 @@ func FrameRequest(frame []byte, info *verbs.Info) (*query.Request, error) {
 	return r, nil
 }
 
-// frameErrno is the status of a frame that brings no response.
+// frameErrno is the status of a frame that brings no response. Errnos are part of
+// the kernel's format, which is why they appear outside package fs.
 var frameErrno = map[query.Status]syscall.Errno{
 	query.StatusTimeout: syscall.ETIMEDOUT, query.StatusCancelled: syscall.ECANCELED, query.StatusFailed: syscall.EIO,
 }

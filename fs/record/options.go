@@ -6,8 +6,6 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"unicode"
-	"unicode/utf8"
 
 	"madfs/madstack/query"
 	"madfs/verbs/mad"
@@ -123,12 +121,8 @@ var options = map[string]option{
 }
 
 func checkID(id string) error {
-	const longest = 255
-	notInID := func(c rune) bool {
-		return c >= utf8.RuneSelf || !unicode.IsLetter(c) && !unicode.IsDigit(c) && !strings.ContainsRune("_.:-", c)
-	}
-	if id == "" || len(id) > longest || strings.ContainsFunc(id, notInID) {
-		return fmt.Errorf("%s is not an id, which has 1 to %d letters, digits and _ . : -", excerpt(id), longest)
+	if err := query.CheckID(id); err != nil {
+		return fmt.Errorf("%s is not an id: %w", excerpt(id), err)
 	}
 	return nil
 }

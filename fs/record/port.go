@@ -68,7 +68,7 @@ func (b *Builder) YesNo(key string, yes bool) {
 
 func (b *Builder) ability(key string, whyNot error) {
 	if b.YesNo(key, whyNot == nil); whyNot != nil {
-		b.Reason(key+"_reason", whyNot)
+		b.Reason(key+"_reason", whyNot.Error())
 	}
 }
 

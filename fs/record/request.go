@@ -93,10 +93,8 @@ func (p *Parser) parseWords(verb string, rest []Word) error {
 	}
 	if numeric {
 		// A known attribute keeps its safeguards under its number.
-		if attr := mad.Find(r.Class, r.AttrID); attr != nil && isDecoded(r.Class) && attr.Methods.Has(method) {
+		if attr := mad.Find(r.Class, r.AttrID); attr != nil && r.Class.Known() && attr.Methods.Has(method) {
 			r.Attr = attr
-		} else if method == mad.MethodSet && r.Target.Kind() == query.ByDefault {
-			return errors.New("set needs an explicit target; the local port is dr:0")
 		}
 	}
 	return p.parseFields()

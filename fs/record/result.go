@@ -123,18 +123,12 @@ func (b *Builder) target(key string, target query.Target) {
 	}
 }
 
-// isDecoded reports whether the table knows all that a class carries. In any other
-// class a number that the table has may mean something else, so the bytes are shown.
-func isDecoded(class mad.Class) bool {
-	return class.IsSMP() || class == mad.ClassSA || class == mad.ClassPerf || class == mad.ClassCongestion
-}
-
 func (b *Builder) payload(r *query.Result, payload []byte) {
 	decoded := r.Attr != nil && len(payload) >= r.Attr.Size
 	if decoded {
 		b.fields(r, payload)
 	}
-	if !decoded || r.Show == nil && !isDecoded(r.MAD.Class()) {
+	if !decoded || r.Show == nil && !r.MAD.Class().Known() {
 		b.Bytes("data", payload)
 	}
 }
@@ -196,7 +190,7 @@ func (b *Builder) trouble(r *query.Result) {
 	}
 	// A bare timeout or cancellation has nothing to add to its status.
 	if r.Err != nil && r.Err != madstack.ErrTimeout && r.Status != query.StatusCancelled { //nolint:errorlint // a wrapped one says more
-		b.Reason("reason", r.Err)
+		b.Reason("reason", r.Err.Error())
 	}
 	if r.MayHaveApplied {
 		b.Word("applied", "unknown")

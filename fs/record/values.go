@@ -61,13 +61,14 @@ func parseSwitch(text string) (bool, error) {
 	return false, fmt.Errorf("%s is neither on nor off", excerpt(text))
 }
 
-var hexSeparators = strings.NewReplacer(":", "", " ", "", "0x", "", "0X", "")
-
-// parseHex never repeats its input, which may hold a key.
-func parseHex(text string) ([]byte, error) {
-	bytes, err := hex.DecodeString(hexSeparators.Replace(text))
-	if err != nil {
-		return nil, errors.New("expected pairs of hex digits")
+// parseHex never repeats its input, which may hold a key. Each group of digits must
+// be whole bytes, or 0:1:2:3 would be read as two.
+func parseHex(text string) (bytes []byte, err error) {
+	bytes = []byte{}
+	for group := range strings.FieldsFuncSeq(strings.ToLower(text), func(c rune) bool { return c == ':' || c == ' ' }) {
+		if bytes, err = hex.AppendDecode(bytes, []byte(strings.TrimPrefix(group, "0x"))); err != nil {
+			return nil, errors.New("expected pairs of hex digits")
+		}
 	}
 	return bytes, nil
 }

@@ -71,7 +71,7 @@ func appendProblems(b *record.Builder, survey *fabric.Survey) {
 		if p.At != nil {
 			peerKeys.add(b, p.At)
 		}
-		b.Text("reason", p.Reason)
+		b.Reason("reason", p.Reason)
 		b.End()
 	}
 }

@@ -69,7 +69,7 @@ func Status(f *fabric.Fabric, format record.Format) []byte {
 		b.Uint("retries", p.Retries)
 		b.Uint("failures", uint64(p.Failures))
 		if p.Err != nil {
-			b.Text("reason", p.Err.Error())
+			b.Reason("reason", p.Err.Error())
 		}
 		b.End()
 	}

@@ -10,15 +10,6 @@ import (
 // Each LID is asked for ClassPortInfo once, and if that fails for nothing more. A
 // switch answers for all its ports; a host only for the one that is addressed.
 
-// Bits of PerfMgt's CapabilityMask, then of its CapabilityMask2.
-const (
-	capAllPortSelect       = 1 << 8
-	capExtendedWidth       = 1<<9 | 1<<10 // with and without the IETF counters
-	cap2AdditionalCounters = 1 << 1
-
-	allPorts mad.PortNum = 0xff
-)
-
 var (
 	askCapabilities = &question{attr: mad.ClassPortInfo}
 	askBasic        = &question{attr: mad.PortCounters, perPort: true}
@@ -50,7 +41,7 @@ type agent struct {
 func (a *agent) request(t task) query.Request {
 	r := query.Request{Class: mad.ClassPerf, Target: query.ToLID(a.endpoint.LID)}
 	if t.question == askBasicSum || t.question == askExtendedSum {
-		r.Select = mad.Selection{Port: allPorts, Given: mad.SelectPort}
+		r.Select = mad.Selection{Port: mad.AllPorts, Given: mad.SelectPort}
 	}
 	return r
 }
@@ -97,10 +88,10 @@ func (p *Port) unaddressable() string {
 func (s *sweep) gotCapabilities(t *task, result *query.Result) {
 	a := t.agent
 	a.capabilities = mad.CapabilitiesOf(result.Payload())
-	a.extended = a.capabilities.Mask&capExtendedWidth != 0
-	a.allExtended = a.extended && a.capabilities.Mask2&cap2AdditionalCounters != 0
+	a.extended = a.capabilities.Mask&(mad.PerfExtendedWidth|mad.PerfExtendedWidthNoIETF) != 0
+	a.allExtended = a.extended && a.capabilities.Mask2&mad.Perf2AdditionalCounters != 0
 	switch {
-	case s.facts.has(Counters) || !t.port.Node.IsSwitch() || a.capabilities.Mask&capAllPortSelect == 0:
+	case s.facts.has(Counters) || !t.port.Node.IsSwitch() || a.capabilities.Mask&mad.PerfAllPortSelect == 0:
 		s.countPorts(a)
 	case a.allExtended:
 		s.gmps.next.PushBack(task{question: askExtendedSum, port: t.port, agent: a})

@@ -7,10 +7,7 @@ import (
 	"madfs/verbs/mad"
 )
 
-const (
-	lidsInBlock = 64
-	noPort      = 0xff
-)
+const noPort = 0xff
 
 var switchTop = mad.SwitchInfo.MustField("LinearFDBTop")
 
@@ -29,11 +26,11 @@ type Table struct {
 func (s *sweep) readTable(node *Node, switchInfo []byte) {
 	top := min(int(switchTop.Get(switchInfo)), int(mad.MaxUnicastLID))
 	s.tables[node] = &Table{node, bytes.Repeat([]byte{noPort}, top+1)}
-	for block := 0; top > 0 && block <= top/lidsInBlock; block++ {
+	for block := 0; top > 0 && block <= top/mad.LIDsInBlock; block++ {
 		s.smps.later.PushBack(task{question: askTableBlock, port: &node.Ports[0], block: uint16(block)})
 	}
 }
 
 func (s *sweep) gotTableBlock(t *task, result *query.Result) {
-	copy(s.tables[t.port.Node].Ports[int(t.block)*lidsInBlock:], result.Payload()[:lidsInBlock])
+	copy(s.tables[t.port.Node].Ports[int(t.block)*mad.LIDsInBlock:], result.Payload()[:mad.LIDsInBlock])
 }

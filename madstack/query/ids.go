@@ -1,6 +1,7 @@
 package query
 
 import (
+	"errors"
 	"fmt"
 	"strconv"
 	"strings"
@@ -33,13 +34,23 @@ func (s *Session) index() map[string]*operation {
 	return s.ids.byID
 }
 
+// CheckID says what is wrong with the spelling of a request's id, if anything.
+func CheckID(id string) error {
+	if id == "" || len(id) > maxIDLength {
+		return fmt.Errorf("an id has at least 1 and at most %d characters", maxIDLength)
+	} else if strings.ContainsFunc(id, notInID) {
+		return errors.New("an id may hold only letters, digits and _ . : -")
+	}
+	return nil
+}
+
 func (s *Session) checkID(id string) error {
-	switch {
-	case id == "":
-	case len(id) > maxIDLength:
-		return fmt.Errorf("an id has at most %d characters", maxIDLength)
-	case strings.ContainsFunc(id, notInID):
-		return fmt.Errorf("id %q may hold only letters, digits and _ . : -", id)
+	if id == "" {
+		return nil
+	}
+	switch err := CheckID(id); {
+	case err != nil:
+		return err
 	case isInboundID(id):
 		return fmt.Errorf("id %q has the form kept for received requests, r and digits; choose another", id)
 	case s.index()[id] != nil:

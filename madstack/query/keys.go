@@ -99,7 +99,10 @@ func (k *Keys) currentStamp() string {
 	var stamp strings.Builder
 	entries, _ := os.ReadDir(k.dir) // reading the files reports any trouble
 	for _, entry := range entries {
-		if info, err := os.Stat(filepath.Join(k.dir, entry.Name())); err == nil && isKeyTable(entry.Name()) {
+		if !isKeyTable(entry.Name()) {
+			continue
+		}
+		if info, err := os.Stat(filepath.Join(k.dir, entry.Name())); err == nil {
 			fmt.Fprintln(&stamp, entry.Name(), info.Size(), info.ModTime())
 		}
 	}
@@ -132,7 +135,7 @@ func readKeyTables(dir string) (*keyTables, error) {
 		return nil, fmt.Errorf("%s holds no guid2mkey, guid2cckey or guid2vskey; OpenSM keeps them in /var/cache/opensm", dir)
 	}
 	_, lidErr := readNumbers(filepath.Join(dir, lidFile), "0xGUID 0xFIRST_LID 0xLAST_LID", []int{64, 16, 16}, func(n []uint64) error {
-		const mostLIDs = 1 << 7
+		const mostLIDs = 1 << mad.MaxLMC
 		for lid := n[1]; lid <= min(n[2], n[1]+mostLIDs-1); lid++ {
 			owner := mad.GUID(n[0])
 			if other, taken := t.lids[mad.LID(lid)]; taken && other != owner {

@@ -21,11 +21,6 @@ const (
 	stageFinished
 )
 
-var stageStates = [...]State{
-	stageResolving: StateResolving, stageOrdered: StateOrdered, stageReading: StateReading,
-	stageSending: StateQueued, stageBackingOff: StateBusy, stageAnnotating: StateReading,
-}
-
 // operation is a request under way. A million may be queued, so what few of them
 // need is kept apart, in detail. All of it is guarded by the port's mu.
 type operation struct {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"slices"
 	"time"
 
 	"github.com/gammazero/deque"
@@ -188,50 +187,4 @@ func (s *Session) Close() {
 	s.port.unlock()
 	s.agent.Close()
 	s.lookups.running.Wait()
-}
-
-// Pending describes an outstanding request.
-type Pending struct {
-	ID      string
-	Attr    *mad.Attribute
-	AttrID  mad.AttrID
-	Target  Target
-	State   State
-	Attempt int // the copy now on its way, from 1; 0 if none is
-}
-
-// State is what an outstanding request is waiting for.
-type State string
-
-// The states of an outstanding request.
-const (
-	StateQueued    State = "queued"    // room in a window
-	StateSent      State = "sent"      // its response
-	StateResolving State = "resolving" // its target's address, port or key
-	StateOrdered   State = "ordered"   // earlier Sets to its node
-	StateReading   State = "reading"   // the reads around a Set, or after a response
-	StateBusy      State = "busy"      // the end of a back-off
-)
-
-// Pending lists the outstanding requests, oldest first.
-func (s *Session) Pending() []Pending {
-	s.port.mu.Lock()
-	defer s.port.mu.Unlock()
-	var list []Pending
-	for o := s.first; o != nil; o = o.later {
-		if o.cancelled {
-			continue
-		}
-		active := o
-		for active.child() != nil {
-			active = active.child()
-		}
-		attempt := s.agent.Attempt(&active.send)
-		state := stageStates[o.stage]
-		if o.stage == stageSending && attempt > 0 {
-			state = StateSent
-		}
-		list = append(list, Pending{o.id, o.attr, o.send.MAD.Attr(), o.target, state, attempt})
-	}
-	return slices.Clip(list)
 }

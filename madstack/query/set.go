@@ -157,17 +157,16 @@ func (o *operation) refuseToCut(port mad.PortNum) {
 
 // guardReturn checks the port by which a switch routes its answers to us.
 func (o *operation) guardReturn(port mad.PortNum) {
-	const entriesInBlock = 64
 	home := int(o.info().LID)
 	table := mad.LinearForwardingTable
-	o.askNode(&Request{Attr: table, Select: mad.Selection{Block: uint32(home / entriesInBlock), Given: mad.SelectBlock}},
+	o.askNode(&Request{Attr: table, Select: mad.Selection{Block: uint32(home / mad.LIDsInBlock), Given: mad.SelectBlock}},
 		func(result *Result) {
 			switch {
 			case isUnsupported(result): // a host, which answers by the port that was asked
 				o.transmit()
 			case result.Status != StatusOK:
 				o.end(fmt.Errorf("checking the way back, so nothing was changed: %w", result.Err), result.Attempts)
-			case mad.PortNum(table.Fields[0].At(result.Payload(), home%entriesInBlock)) == port:
+			case mad.PortNum(table.Fields[0].At(result.Payload(), home%mad.LIDsInBlock)) == port:
 				o.refuseToCut(port)
 			default:
 				o.transmit()

@@ -97,7 +97,11 @@ func ParseTarget(text string) (Target, error) {
 		route, err := mad.ParseRoute(value)
 		return ToRoute(route), err
 	case "guid":
-		return parseGUID(value)
+		guid, err := mad.ParseGUID(value)
+		if err == nil && guid == 0 {
+			err = errors.New("0 is not a GUID that any port has")
+		}
+		return ToGUID(guid), err
 	case "name":
 		if value == "" {
 			return Target{}, errors.New("name: needs a node's name")
@@ -108,19 +112,6 @@ func ParseTarget(text string) (Target, error) {
 		return ToGID(gid), err
 	}
 	return Target{}, fmt.Errorf(`%q is not a target; write lid:7, dr:0,1,3, guid:0x..., name:"..." or gid:fe80::1`, text)
-}
-
-// parseGUID also takes the 16 bare digits of topology files, and sysfs's colons.
-func parseGUID(text string) (Target, error) {
-	digits := strings.ReplaceAll(text, ":", "")
-	if len(digits) == 16 && !strings.ContainsAny(digits, "xX") {
-		digits = "0x" + digits
-	}
-	guid, err := mad.ParseNumber(digits, 64)
-	if err != nil || guid == 0 {
-		return Target{}, fmt.Errorf("%q is not a GUID; write 0x and up to 16 hex digits", text)
-	}
-	return ToGUID(mad.GUID(guid)), nil
 }
 
 // AppendTo appends the target as [ParseTarget] reads it. A name is not quoted.

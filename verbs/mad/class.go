@@ -28,6 +28,12 @@ func (c Class) IsSMP() bool { return c == ClassSubn || c == ClassSubnDirected }
 // HasOUI reports whether the class's header names a vendor.
 func (c Class) HasOUI() bool { return c >= ClassVendorFirst && c <= ClassVendorLast }
 
+// Known reports whether the table has all that the class carries. In any other class
+// an attribute's number, or a Get, may mean something else.
+func (c Class) Known() bool {
+	return c.IsSMP() || c == ClassSA || c == ClassPerf || c == ClassCongestion
+}
+
 // HasRMPP reports whether messages of the class may span several packets.
 func (c Class) HasRMPP() bool {
 	return c == ClassSA || c == ClassDevice || c == ClassDeviceAdmin || c == ClassBoot || c.HasOUI()

@@ -24,15 +24,12 @@ const (
 	offsetAttr       = 16
 	offsetModifier   = 20
 	offsetKey        = 24
-	offsetRMPP       = 24
-	offsetRMPPFlags  = 26
 	offsetOUI        = 36
 	offsetSMKey      = 36
 	offsetRecordSize = 44
 	offsetComponents = 48
 
-	rmppActive = 0x01
-	returning  = 0x8000 // the direction bit in a directed-route status
+	returning = 0x8000 // the direction bit in a directed-route status
 )
 
 // TID is a transaction identifier. Only its low 32 bits survive every provider.
@@ -182,21 +179,6 @@ func (m MAD) OUI() OUI {
 
 // SetOUI sets the vendor of a class that has one.
 func (m MAD) SetOUI(oui OUI) { binary.BigEndian.PutUint32(m[offsetOUI:], uint32(oui)&0xffffff) }
-
-// RMPPActive reports whether m is, or was reassembled from, an RMPP transfer.
-func (m MAD) RMPPActive() bool {
-	return m.Class().HasRMPP() && len(m) > offsetRMPPFlags && m[offsetRMPPFlags]&rmppActive != 0
-}
-
-// SetRMPPActive resets the RMPP header of a class that has one: to the first
-// data packet of a transfer, or to no transfer.
-func (m MAD) SetRMPPActive(active bool) {
-	const version, typeData = 1, 1
-	clear(m[offsetRMPP:offsetSMKey])
-	if active {
-		m[offsetRMPP], m[offsetRMPP+1], m[offsetRMPPFlags] = version, typeData, rmppActive
-	}
-}
 
 // ComponentMask returns an SA request's component mask.
 func (m MAD) ComponentMask() ComponentMask {

@@ -192,12 +192,15 @@ var VLArbitrationTable = define(Attribute{
 	decimal("Weight", 8, 8).column(32, 16).writable(),
 ))
 
-// LinearForwardingTable gives a switch's way out for each of a block of 64 LIDs.
+// LIDsInBlock is the length of a block of [LinearForwardingTable].
+const LIDsInBlock = 64
+
+// LinearForwardingTable gives a switch's way out for each of a block of LIDs.
 var LinearForwardingTable = define(Attribute{
 	Name: "LinearForwardingTable", Aliases: aka("LFT"), Class: ClassSubn, ID: 0x19, Size: 64, Methods: getAndSet,
-	places: []place{blockAt(0, 0, uint32(MaxUnicastLID)/64)},
+	places: []place{blockAt(0, 0, uint32(MaxUnicastLID)/LIDsInBlock)},
 }, list(
-	decimal("PortBlock", 0, 8).aka("Ports", "LinearForwardingTable", "LinearForwTbl").array(64).writable(),
+	decimal("PortBlock", 0, 8).aka("Ports", "LinearForwardingTable", "LinearForwTbl").array(LIDsInBlock).writable(),
 ))
 
 // MulticastForwardingTable gives a mask of 16 ports for each of a block of 32
