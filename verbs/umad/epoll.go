@@ -57,17 +57,19 @@ func (s *epollSet) ready(events []unix.EpollEvent) []unix.EpollEvent {
 // returns true or the deadline passes. It reports which.
 func (s *epollSet) await(done func(uintptr) bool) bool { return s.raw.Read(done) == nil }
 
-// setShut is for await's done, which must leave the gate open if it returns false.
-// Opening it reports what has come meanwhile.
-func (s *epollSet) setShut(shut bool) {
+// setShut is for await's done, and reports whether the gate moved. To return false,
+// done must have found nothing with the gate already open: opening it wakes nobody
+// for what came meanwhile if the kernel still lists the members as ready.
+func (s *epollSet) setShut(shut bool) (moved bool) {
 	if shut == s.shut {
-		return
+		return false
 	}
 	var events uint32
 	if s.shut = shut; !shut {
 		events = unix.EPOLLIN
 	}
 	_ = control(s.gate, unix.EPOLL_CTL_MOD, s.members, events) // allocates nothing, so cannot fail
+	return true
 }
 
 // setDeadline applies to the current await and later ones. The zero time is never.

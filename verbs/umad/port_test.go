@@ -198,6 +198,37 @@ func TestAFloodedListenerStarvesNoClient(t *testing.T) {
 	t.Error("the response is not in the first batch")
 }
 
+// lateFile lets a burst of responses arrive just after each read that found nothing.
+type lateFile struct {
+	descriptor
+	bursts [][]written
+}
+
+func (f *lateFile) read(buf []byte, size int) (int, error) {
+	n, err := f.descriptor.read(buf, size)
+	if errors.Is(err, unix.EAGAIN) && len(f.bursts) > 0 {
+		for _, frame := range f.bursts[0] {
+			frame.answer(mad.Size)
+		}
+		f.bursts = f.bursts[1:]
+	}
+	return n, err
+}
+
+func TestARecordThatArrivesAsTheGateOpensIsRead(t *testing.T) {
+	device := hca()
+	p := openPort(t, device).(*port)
+	for tid := range mad.TID(behind + 1) {
+		must(t, post(p, request(mad.ClassPerf, tid)))
+	}
+	frames, c := device.taken(), p.clients.gmp.channel
+	c.descriptor = &lateFile{c.descriptor, [][]written{frames[:behind], frames[behind:]}}
+	next := watch(t, p)
+	for range frames {
+		next(verbs.Received)
+	}
+}
+
 func TestListen(t *testing.T) {
 	device := hca()
 	m := newMachine(t, device)

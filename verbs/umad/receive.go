@@ -37,9 +37,9 @@ type reader struct {
 func newReader(p *port) *reader {
 	r := &reader{port: p}
 	r.poll = func(uintptr) bool {
-		progress := r.readChannels()
-		if !progress || r.count >= behind {
-			p.epoll.setShut(progress)
+		progress := r.readChannels() || p.epoll.setShut(false) && r.readChannels()
+		if r.count >= behind {
+			p.epoll.setShut(true)
 		}
 		return progress
 	}
