@@ -19,6 +19,7 @@ type clients struct {
 	rmpp agent
 	// noSMP and noGMP are why the agents above are missing.
 	noSMP, noGMP error
+	needsGRH     bool
 }
 
 var (
@@ -100,7 +101,20 @@ func (p *port) openGMP(n node) error {
 		return fmt.Errorf("register for RMPP on %s: %w", n.file, err)
 	}
 	p.clients.gmp, p.clients.rmpp = gmp, agent{gmp.channel, id}
+	p.clients.needsGRH = !p.host.isEthernet(n.port) && demandsGRH(gmp)
 	return nil
+}
+
+// demandsGRH finds out whether the kernel refuses addresses that have no GRH, as on
+// a virtual function that shares its LID. Sysfs does not tell.
+func demandsGRH(gmp agent) bool {
+	h := Header{Agent: uint32(gmp.id), Address: mad.Address{QP: mad.QP1, LID: 1}}
+	if !errors.Is(gmp.channel.rehearse(h), unix.EINVAL) {
+		return false
+	}
+	h.Address.GRH = mad.GRH{Present: true, GID: mad.GID{0xff, 0x02, 15: 1}} // multicast needs no resolving
+	err := gmp.channel.rehearse(h)
+	return errors.Is(err, unix.EFAULT) || errors.Is(err, unix.ENODATA) // the port may have no GID yet
 }
 
 func (p *port) openSMP(n node) error {

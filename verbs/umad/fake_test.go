@@ -39,6 +39,7 @@ type fakePort struct {
 	guid         uint64
 	sysfs        map[string]string // beside or in place of an active InfiniBand port's files
 	noQP0, noQP1 bool
+	needsGRH     bool
 	openErr      unix.Errno
 
 	machine  *machine
@@ -264,7 +265,7 @@ func (f *fakeFile) write(buf []byte, size int) (n int, err error) {
 		switch {
 		case f.dead:
 			errno = unix.EIO
-		case f.agents[h.Agent].rmpp && !class.HasRMPP(), f.agents[h.Agent].qp != class.QP():
+		case f.agents[h.Agent].rmpp && !class.HasRMPP(), f.agents[h.Agent].qp != class.QP(), p.refuses(h):
 			errno = unix.EINVAL
 		case p.writeErr != nil:
 			errno = p.writeErr(frame)
@@ -278,6 +279,15 @@ func (f *fakeFile) write(buf []byte, size int) (n int, err error) {
 		n += size
 	}
 	return n, nil
+}
+
+func (p *fakePort) refuses(h Header) bool { return p.needsGRH && !h.Address.GRH.Present }
+
+func (f *fakeFile) rehearse(h Header) error {
+	if f.port.refuses(h) {
+		return unix.EINVAL
+	}
+	return unix.EFAULT
 }
 
 func (f *fakeFile) read(buf []byte, size int) (n int, err error) {

@@ -8,6 +8,8 @@ import (
 	"testing"
 	"time"
 
+	"madfs/madstack"
+	"madfs/madstack/query"
 	"madfs/verbs"
 	"madfs/verbs/mad"
 )
@@ -49,7 +51,7 @@ func roce(device string, addresses ...string) *fakePort {
 			files[fmt.Sprint("gid_attrs/types/", slot)] = []string{"IB/RoCE v1", "RoCE v2"}[slot%2]
 		}
 	}
-	return &fakePort{device: device, number: 1, noQP0: true, sysfs: files}
+	return &fakePort{device: device, number: 1, noQP0: true, needsGRH: true, sysfs: files}
 }
 
 func gidOf(address string) mad.GID { return netip.MustParseAddr(address).As16() }
@@ -57,6 +59,30 @@ func gidOf(address string) mad.GID { return netip.MustParseAddr(address).As16() 
 // openPort opens a machine with only that port.
 func openPort(t testing.TB, device *fakePort) verbs.Port {
 	return newMachine(t, device).open().Ports()[0]
+}
+
+// openSession puts the core and the query layer on a port.
+func openSession(t *testing.T, device verbs.Port) *query.Session {
+	core, err := madstack.Open(device, nil)
+	must(t, err)
+	t.Cleanup(func() { core.Close() })
+	port, err := query.NewPort(core, nil)
+	must(t, err)
+	session, err := port.Open(nil)
+	must(t, err)
+	return session
+}
+
+// firstFrame returns what a request writes first, and ends the request.
+func firstFrame(t *testing.T, session *query.Session, device *fakePort, r query.Request) written {
+	t.Helper()
+	r.Timeout = patience
+	must(t, session.Submit(&r))
+	var frames []written
+	eventually(t, "the request is written", func() bool { frames = device.taken(); return frames != nil })
+	session.CancelAll()
+	frames[0].expire()
+	return frames[0]
 }
 
 func names(ports []verbs.Port) string {

@@ -1,6 +1,7 @@
 package umad
 
 import (
+	"cmp"
 	"io/fs"
 	"sync"
 	"unsafe"
@@ -47,6 +48,9 @@ type descriptor interface {
 	// is refused. It returns the bytes taken; the error shows only if that is none.
 	// Only writes of one frame may overlap another write.
 	write(buf []byte, frameSize int) (int, error)
+	// rehearse tries a write that cannot send, since the MAD's data is unreadable.
+	// The kernel judges the address first, so EFAULT means that it was accepted.
+	rehearse(Header) error
 	// read stores one record in each frame of buf, and stops after one that is
 	// short. It returns the bytes stored; the error shows only if that is none.
 	read(buf []byte, frameSize int) (int, error)
@@ -86,6 +90,21 @@ func (f *deviceFile) write(buf []byte, frameSize int) (int, error) {
 	}
 	f.writeVector = split(f.writeVector[:0], buf, frameSize)
 	return f.transfer(unix.SYS_WRITEV, unsafe.Pointer(&f.writeVector[0]), len(f.writeVector))
+}
+
+func (f *deviceFile) rehearse(h Header) error {
+	const readable = frameSize / 2 // the kernel takes the MAD's headers with its own
+	page := unix.Getpagesize()
+	memory, err := unix.Mmap(-1, 0, 2*page, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS)
+	if err != nil {
+		return err
+	}
+	frame := memory[page-readable:][:frameSize]
+	h.AppendTo(frame[:0])
+	if err = unix.Mprotect(memory[page:], unix.PROT_NONE); err == nil {
+		_, err = f.write(frame, frameSize)
+	}
+	return cmp.Or(err, unix.Munmap(memory))
 }
 
 func (f *deviceFile) read(buf []byte, frameSize int) (int, error) {

@@ -115,6 +115,7 @@ func (m *monitor) read() *verbs.Info {
 		}
 	}
 	info.Unusable, info.NoSMP, info.NoGMP = trouble, clients.noSMP, clients.noGMP
+	info.NeedsGRH = info.Ethernet || clients.needsGRH
 	m.last = &info
 
 	m.used.Store(false)
@@ -148,7 +149,6 @@ func (m *monitor) readAttributes(info *verbs.Info, tables portName) error {
 
 	port := attributes{dir: host.portDir(name)}
 	info.Ethernet = host.isEthernet(name)
-	info.NeedsGRH = info.Ethernet
 	// State 5, "active defer", is active to all but the link layer.
 	info.State = min(mad.PortState(port.number("state", 8)), mad.PortActive)
 	if port.err != nil {

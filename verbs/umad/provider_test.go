@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"madfs/madstack/query"
 	"madfs/verbs"
 	"madfs/verbs/mad"
 )
@@ -93,6 +94,10 @@ func TestInfoOfEachKindOfPort(t *testing.T) {
 			&fakePort{device: "mlx5_0", number: 1, sysfs: map[string]string{"cap_mask": "0x2651ec48"}},
 			func(i *verbs.Info) { i.NoSMP = errNoQP0 },
 		},
+		"virtual function that shares its LID": {
+			&fakePort{device: "mlx5_0", number: 1, noQP0: true, needsGRH: true},
+			func(i *verbs.Info) { i.NoSMP, i.NeedsGRH = errNoQP0, true },
+		},
 		"RoCE": {
 			roce("mlx5_0", "::ffff:192.0.2.1", "fe80::2:c903:0:101"),
 			func(i *verbs.Info) {
@@ -109,6 +114,19 @@ func TestInfoOfEachKindOfPort(t *testing.T) {
 		c.differ(want)
 		if got := openPort(t, c.port).Info(); !reflect.DeepEqual(got, want) {
 			t.Errorf("%s:\n got %+v\nwant %+v", name, got, want)
+		}
+	}
+}
+
+func TestTheSAIsAddressedAsTheKernelAddressesIt(t *testing.T) {
+	for needsGRH, gid := range map[bool]string{false: "::", true: "fe80::200:0:0:2"} {
+		device := hca()
+		device.needsGRH = needsGRH
+		device.sysfs = map[string]string{"sm_lid": "0x9", "sm_sl": "3", "pkeys/0": "0x8001", "pkeys/1": "0x7fff"}
+		frame := firstFrame(t, openSession(t, openPort(t, device)), device, query.Request{Method: mad.MethodGetTable, Attr: mad.NodeRecord})
+		if to := frame.Address; to.LID != 9 || to.SL != 3 || to.QP != mad.QP1 || frame.PKeySlot != 1 ||
+			to.GRH.Present != needsGRH || to.GRH.GID != gidOf(gid) || to.GRH.SourceIndex != 0 || !frame.by.rmpp {
+			t.Errorf("needing a GRH %v: %+v by %+v", needsGRH, frame.Header, frame.by)
 		}
 	}
 }

@@ -126,7 +126,7 @@ func (p *port) header(s *verbs.Send, info *verbs.Info) (h Header, err error) {
 	}
 	switch grh := &h.Address.GRH; {
 	case !grh.Present && info.NeedsGRH:
-		err = errors.New("a RoCE port reaches its peers by GID, not by LID")
+		err = errors.New("this port needs a GRH, so it reaches its peers by GID, not by LID")
 	case grh.Present && !grh.HasSource && info.Ethernet:
 		grh.SourceIndex, err = p.monitor.sourceGID(grh.GID)
 	case !grh.HasSource:
@@ -177,8 +177,6 @@ func explainInvalid(s *verbs.Send, from mad.PortNum, repost bool) error {
 		reason = "the kernel refused the directed route"
 	case m.IsResponse():
 		return verbs.ErrStillHeld // an earlier copy has yet to leave
-	case !m.Class().IsSMP() && !s.To.GRH.Present:
-		reason = "the kernel refused the address; some ports, such as virtual functions, reach peers only by GID"
 	default:
 		reason = "the kernel refused the address"
 	}

@@ -7,7 +7,6 @@ import (
 	"strings"
 	"testing"
 
-	"madfs/madstack"
 	"madfs/madstack/query"
 	"madfs/verbs/mad"
 )
@@ -34,13 +33,7 @@ func TestSMPsAreWrittenAsSmpqueryWritesThem(t *testing.T) {
 	device := hca()
 	device.sysfs = map[string]string{"pkeys/0": "0x8001", "pkeys/1": "0xffff", "sm_sl": "2", "../../sys_image_guid": "0002:c903:0000:0001"}
 	m := newMachine(t, device)
-	core, err := madstack.Open(m.open().Ports()[0], nil)
-	must(t, err)
-	defer core.Close()
-	port, err := query.NewPort(core, nil)
-	must(t, err)
-	session, err := port.Open(nil)
-	must(t, err)
+	session := openSession(t, m.open().Ports()[0])
 
 	longest := "0" + strings.Repeat(",1,17,254", 21)
 	to := func(text string) query.Target {
@@ -70,14 +63,7 @@ func TestSMPsAreWrittenAsSmpqueryWritesThem(t *testing.T) {
 			t.Fatalf("smpquery %s wrote %d bytes: %v\n%s", theirs, len(want), err, &complaints)
 		}
 
-		ours.Timeout = patience
-		must(t, session.Submit(&ours))
-		var frames []written
-		eventually(t, "the SMP is written", func() bool { frames = device.taken(); return frames != nil })
-		session.CancelAll()
-		frames[0].expire()
-
-		got := frames[0].frame
+		got := firstFrame(t, session, device, ours).frame
 		for _, frame := range [][]byte{got, want} {
 			clear(frame[0:4])
 			clear(frame[72:80])

@@ -7,9 +7,13 @@ import (
 	"errors"
 	"net/netip"
 	"os"
+	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"madfs/verbs"
 	"madfs/verbs/mad"
@@ -142,6 +146,30 @@ func TestProviderDescribesSoftRoCE(t *testing.T) {
 	if info.Device != "rxe0" || !info.Ethernet || !info.NeedsGRH || info.GID.String() != "fe80::1" ||
 		info.PhysState != mad.PhysLinkUp || info.Rate == "" || !slices.Equal(info.PKeys, []mad.PKey{0xffff}) {
 		t.Errorf("got %+v", info)
+	}
+}
+
+// Linux demands a GRH on RoCE by the same check as on a virtual function, so a RoCE
+// port that calls itself InfiniBand stands in for one.
+func TestProviderFindsThatAPortDemandsAGRH(t *testing.T) {
+	const port = "/sys/class/infiniband/rxe0/ports/1/"
+	plug(t)
+	disguise := filepath.Join(t.TempDir(), "link_layer")
+	check(t, os.WriteFile(disguise, []byte("InfiniBand\n"), 0o644))
+	check(t, unix.Mount(disguise, port+"link_layer", "", unix.MS_BIND, ""))
+	defer func() { check(t, unix.Unmount(port+"link_layer", 0)) }()
+
+	sent := tracing(t, "events/ib_mad/ib_mad_ib_send_mad/enable")
+	check(t, os.WriteFile(tracing(t, "trace"), nil, 0))
+	check(t, os.WriteFile(sent, []byte("1"), 0))
+	defer func() { check(t, os.WriteFile(sent, []byte("0"), 0)) }()
+
+	client, _ := openPair(t)
+	if info := client.Info(); info.Ethernet || !info.NeedsGRH {
+		t.Errorf("got %+v", info)
+	}
+	if trace := run(t, "cat", tracing(t, "trace")); strings.Contains(trace, "ib_mad_ib_send_mad") {
+		t.Errorf("finding out sent a MAD:\n%s", trace)
 	}
 }
 
