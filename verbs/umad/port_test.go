@@ -272,7 +272,7 @@ func TestAnRMPPRequestHasItsOwnRegistration(t *testing.T) {
 	oneWay.Timeout = 0
 	must(t, post(port, message(mad.MethodGet, 1, 1000), message(mad.MethodGet, 2, 41), oneWay))
 	frames := device.taken()
-	if f := frames[0]; device.openFiles() != 4 || len(f.mad()) != 1000 || len(frames[1].mad()) != 41 || f.Retries != 2 || f.TimeoutMS != 1000 {
+	if f := frames[0]; device.openFiles() != 4 || len(f.mad()) != 1000 || len(frames[1].mad()) != 41 {
 		t.Fatalf("%d files; %+v", device.openFiles(), f.Header)
 	}
 	if err := post(port, message(mad.MethodGet, 1, 1000)); !errors.Is(err, verbs.ErrStillHeld) {
@@ -286,6 +286,29 @@ func TestAnRMPPRequestHasItsOwnRegistration(t *testing.T) {
 		t.Error("the wrong request expired")
 	}
 	eventually(t, "the registrations are freed", func() bool { return device.openFiles() == 1 })
+}
+
+// Linux resends a lost segment only if the timeout is 0 or above 2000 ms.
+func TestRMPPTimeoutsLetTheKernelResend(t *testing.T) {
+	device := hca()
+	port := openPort(t, device)
+	for tid, c := range []struct {
+		method  mad.Method
+		size    int
+		timeout time.Duration
+		want    uint32
+	}{
+		{mad.MethodGet, 257, time.Second, 2001}, {mad.MethodGet, 257, time.Minute, 60_000}, {mad.MethodGet, 256, time.Second, 1000},
+		{mad.MethodSend, 257, 0, 2001}, {mad.MethodGetResp, 257, 0, 2001}, {mad.MethodGetResp, 256, 0, 0},
+	} {
+		s := message(c.method, mad.TID(tid), c.size)
+		s.Timeout = c.timeout
+		must(t, post(port, s))
+		frame := device.one()
+		if frame.expire(); frame.TimeoutMS != c.want || frame.Retries != 2 {
+			t.Errorf("%+v: %d ms and %d retries", c, frame.TimeoutMS, frame.Retries)
+		}
+	}
 }
 
 func TestAnRMPPReplyKeepsItsListener(t *testing.T) {

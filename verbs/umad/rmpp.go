@@ -26,9 +26,10 @@ import (
 const (
 	// kernelACKWait is the longest that the kernel waits for an acknowledgement.
 	kernelACKWait = 2 * time.Second
-	// oneWayTimeout is the timeout of a message that expects no response. It is
-	// also its wait for each acknowledgement, so it gets more retries to match.
-	oneWayTimeout = 250 * time.Millisecond
+	// minTransferTimeout makes the kernel set that wait for each segment. With less,
+	// it takes the first segment's deadline for the length of the later waits, so
+	// a lost segment is never resent and the send never ends.
+	minTransferTimeout = kernelACKWait + time.Millisecond
 
 	// A transfer that is aborted leaves no record, so waits for one have limits.
 	segmentAllowance = 2 * time.Millisecond
@@ -78,16 +79,14 @@ func (p *port) postMessage(s *verbs.Send, info *verbs.Info) error {
 		return err
 	}
 	h.Retries = uint32(max(s.Retries, 0))
-	if isOneWay(s) {
-		h.TimeoutMS = milliseconds(oneWayTimeout)
-		h.Retries = (h.Retries+1)*uint32(kernelACKWait/oneWayTimeout) - 1
-	}
 	from, t, err := p.beginTransfer(s)
 	if err != nil {
 		return err
 	}
 	if t == nil {
-		h.TimeoutMS, h.Retries = 0, uint32(max(s.Retries, 0))
+		h.TimeoutMS = 0
+	} else if t.oneWay || len(s.MAD) > mad.Size {
+		h.TimeoutMS = max(h.TimeoutMS, milliseconds(minTransferTimeout))
 	}
 	h.Agent = uint32(from.id)
 	frame := append(h.AppendTo(make([]byte, 0, HeaderSize+len(s.MAD))), s.MAD...)
@@ -97,8 +96,6 @@ func (p *port) postMessage(s *verbs.Send, info *verbs.Info) error {
 	}
 	return err
 }
-
-func isOneWay(s *verbs.Send) bool { return s.Timeout <= 0 || s.MAD.IsResponse() }
 
 // beginTransfer finds or makes the agent for s. A reply of one packet is on its
 // way once written, so it needs no transfer.
@@ -136,7 +133,7 @@ func (p *port) beginTransfer(s *verbs.Send) (from agent, t *transfer, err error)
 	sending := segmentAllowance * time.Duration(len(m)/m.Class().PayloadSize())
 	t = &transfer{
 		key: key, channel: from.channel,
-		oneWay: isOneWay(s), linger: time.Now().Add(min(minLinger+sending, maxLinger)),
+		oneWay: s.Timeout <= 0 || m.IsResponse(), linger: time.Now().Add(min(minLinger+sending, maxLinger)),
 	}
 	patience := time.Duration(milliseconds(s.Timeout))*time.Millisecond + kernelACKWait*time.Duration(max(s.Retries, 0)+1)
 	t.giveUp = time.AfterFunc(sending+patience+giveUpSlack, func() { p.abandon(t) })

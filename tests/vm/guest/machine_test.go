@@ -73,7 +73,12 @@ func manyGIDs() (gids []string) {
 // servePeer has peer serve a class on rxe1 until the test ends. It returns peer's output.
 func servePeer(t *testing.T, class int) *lines {
 	t.Helper()
-	peer := exec.Command("peer", "serve", "rxe1", strconv.Itoa(class))
+	return startPeer(t, "serve", class)
+}
+
+func startPeer(t *testing.T, mode string, class int) *lines {
+	t.Helper()
+	peer := exec.Command("peer", mode, "rxe1", strconv.Itoa(class))
 	peer.Stderr = os.Stderr
 	out, err := peer.StdoutPipe()
 	check(t, err)

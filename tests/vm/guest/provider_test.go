@@ -237,6 +237,19 @@ func TestProviderFreesTheRegistrationsOfRMPPRequests(t *testing.T) {
 	eventually(t, "the descriptors are closed", func() bool { return openDescriptors(t) == before })
 }
 
+func TestProviderResendsALostSegment(t *testing.T) {
+	client, _ := openEnds(t)
+	peer := startPeer(t, "lose", vendorClass)
+	for _, timeout := range []time.Duration{0, time.Second} {
+		message := vendorMAD(mad.MethodGet, randomBytes(1000))
+		_, err := client.PostSend([]verbs.Send{{MAD: message, To: toGID("fe80::2"), Timeout: timeout, Retries: 1}})
+		check(t, err)
+		peer.expect("lost")
+		peer.expect("lost")
+	}
+	client.expect(verbs.Expired)
+}
+
 func TestProviderListensAgainOnceAMethodIsFree(t *testing.T) {
 	client, _ := openEnds(t)
 	_, port := openPair(t)

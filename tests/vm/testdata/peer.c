@@ -4,6 +4,9 @@
  *   peer serve DEVICE CLASS
  *       Answers each Get and Set with its own data inverted, by RMPP if it came so.
  *       For attribute SILENT it prints the TID and does not answer.
+ *   peer lose DEVICE CLASS
+ *       Acknowledges the first segment of each RMPP Get, and prints "lost" for each
+ *       copy of the second.
  *   peer ask DEVICE CLASS SOURCE_GID_INDEX COUNT WINDOW BYTES GID...
  *       Sends COUNT Gets of BYTES of data to the GIDs in turn, WINDOW at a time.
  *       Prints a line for each response, and fails unless it is the data inverted.
@@ -27,11 +30,11 @@ static int is_vendor(void) { return class >= UMAD_CLASS_VENDOR_RANGE2_START; }
 
 static int data_offset(void) { return is_vendor() ? 40 : 64; }
 
-static void attach(const char *device, uint64_t methods)
+static void attach(const char *device, uint64_t methods, int rmpp)
 {
 	struct umad_reg_attr attr = {
 		.mgmt_class = class, .mgmt_class_version = 1, .method_mask = {methods},
-		.oui = OUI, .rmpp_version = is_vendor(),
+		.oui = OUI, .rmpp_version = rmpp,
 	};
 	if ((port = umad_open_port(device, 1)) < 0)
 		errx(1, "open %s: %s", device, strerror(-port));
@@ -55,8 +58,6 @@ static void serve(void)
 	struct umad_hdr *header = umad_get_mad(umad);
 	uint8_t *bytes = umad_get_mad(umad);
 
-	setlinebuf(stdout);
-	puts("ready");
 	for (;;) {
 		int length = receive();
 		if (umad_status(umad))
@@ -70,6 +71,26 @@ static void serve(void)
 			bytes[i] ^= 0xff;
 		if (umad_send(port, agent, umad, length, 0, 10) < 0)
 			warn("reply");
+	}
+}
+
+static void lose(void)
+{
+	enum { RMPP_ACK = 2 };
+	struct umad_vendor_packet *mad = umad_get_mad(umad);
+
+	for (;;) {
+		receive();
+		if (be32toh(mad->rmpp_hdr.seg_num) != 1) {
+			puts("lost");
+			continue;
+		}
+		mad->mad_hdr.method = UMAD_METHOD_GET_RESP;
+		mad->rmpp_hdr.rmpp_type = RMPP_ACK;
+		mad->rmpp_hdr.rmpp_rtime_flags = UMAD_RMPP_FLAG_ACTIVE;
+		mad->rmpp_hdr.paylen_newwin = htobe32(2);
+		if (umad_send(port, agent, umad, PACKET, 0, 0) < 0)
+			err(1, "acknowledge");
 	}
 }
 
@@ -133,14 +154,17 @@ static void ask(int source, int count, int window, int size, int gid_count, char
 
 int main(int argc, char **argv)
 {
-	int serving = argc == 4 && !strcmp(argv[1], "serve");
+	int serving = argc == 4 && !strcmp(argv[1], "serve"), losing = argc == 4 && !strcmp(argv[1], "lose");
 
-	if (!serving && (argc < 9 || strcmp(argv[1], "ask")))
+	if (!serving && !losing && (argc < 9 || strcmp(argv[1], "ask")))
 		errx(2, "see peer.c for usage");
 	class = strtol(argv[3], NULL, 0);
-	attach(argv[2], serving ? 1 << UMAD_METHOD_GET | 1 << UMAD_METHOD_SET : 0);
-	if (serving)
-		serve();
+	attach(argv[2], serving || losing ? 1 << UMAD_METHOD_GET | 1 << UMAD_METHOD_SET : 0, is_vendor() && !losing);
+	if (serving || losing) {
+		setlinebuf(stdout);
+		puts("ready");
+		serving ? serve() : lose();
+	}
 	ask(atoi(argv[4]), atoi(argv[5]), atoi(argv[6]), atoi(argv[7]), argc - 8, argv + 8);
 	return 0;
 }
