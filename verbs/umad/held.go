@@ -34,9 +34,9 @@ const (
 func keyOf(m mad.MAD) requestKey { return requestKey(m.Class())<<32 | requestKey(uint32(m.TID())) }
 
 // isHeld reports whether the kernel keeps s until its response or timeout. It
-// keeps no zero-hop SMP, which it handles within the write.
+// keeps no SMP for the local node, which it handles within the write.
 func isHeld(s *verbs.Send) bool {
-	local := s.MAD.Class() == mad.ClassSubnDirected && s.MAD.HopCount() == 0
+	local := s.MAD.Class() == mad.ClassSubnDirected && s.MAD.HopCount() == 0 && s.MAD.PurelyDirected()
 	return s.Timeout > 0 && !s.MAD.IsResponse() && !local
 }
 

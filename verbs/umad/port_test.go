@@ -97,7 +97,9 @@ func TestEINVALIsExplained(t *testing.T) {
 	port := openPort(t, device)
 	next := watch(t, port)
 	held, answered, expired := request(mad.ClassPerf, 1), request(mad.ClassPerf, 2), request(mad.ClassPerf, 3)
-	must(t, post(port, held, answered, expired, directed("", 4)))
+	viaLID := directed("", 6) // no hops, but routed by LID first
+	viaLID.MAD[32], viaLID.MAD[33], viaLID.To.LID = 0, 26, 7
+	must(t, post(port, held, answered, expired, directed("", 4), viaLID))
 	frames := device.taken()
 	frames[1].answer(mad.Size)
 	frames[2].expire()
@@ -115,6 +117,9 @@ func TestEINVALIsExplained(t *testing.T) {
 	posted, err := port.PostSend([]verbs.Send{request(mad.ClassPerf, 100), held, request(mad.ClassPerf, 101)})
 	if device.one(); posted != 1 || !errors.Is(err, verbs.ErrStillHeld) {
 		t.Errorf("got %d, %v", posted, err)
+	}
+	if err := post(port, viaLID); !errors.Is(err, verbs.ErrStillHeld) {
+		t.Errorf("a repost of an SMP that left by LID gave %v", err)
 	}
 	for range 2 { // a refused request is not held either
 		wantError(t, post(port, answered), "refused the address")
