@@ -3,7 +3,6 @@ package umad
 import (
 	"errors"
 	"fmt"
-	"path/filepath"
 
 	"golang.org/x/sys/unix"
 
@@ -28,7 +27,7 @@ type agent struct {
 
 // openAgent registers on a new channel. The port's lock is held.
 func (p *port) openAgent(n node, r registration) (agent, error) {
-	file, err := p.host.open(filepath.Join(p.host.deviceFiles, n.file))
+	file, err := p.host.open("/dev/infiniband/" + n.file)
 	if err != nil {
 		return agent{}, explainOpen(err)
 	}

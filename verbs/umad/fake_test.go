@@ -129,7 +129,7 @@ func (m *machine) unplug(p *fakePort) {
 }
 
 func (m *machine) tryOpen(devices ...string) (*Provider, error) {
-	provider, err := open(Config{Devices: devices, SysRoot: m.root, DevRoot: "/fake"}, m.openFile)
+	provider, err := open(Config{Devices: devices}, host{sysfs(m.root), m.openFile})
 	if err == nil {
 		m.t.Cleanup(func() { must(m.t, provider.Close()) })
 	}

@@ -17,8 +17,6 @@ import (
 type Config struct {
 	// Devices limits the provider to these devices ("mlx5_0") or ports ("mlx5_0/1").
 	Devices []string
-	// SysRoot and DevRoot stand in for /sys and /dev.
-	SysRoot, DevRoot string
 }
 
 // Provider offers the ports of the machine's HCAs.
@@ -35,26 +33,17 @@ type Provider struct {
 // host is the machine, as ports see it.
 type host struct {
 	sysfs
-	deviceFiles string
-	open        func(path string) (descriptor, error)
+	open func(path string) (descriptor, error)
 }
 
 var _ verbs.Provider = (*Provider)(nil)
 
 // Open finds and opens the ports. It fails, with the likely cause and its fix,
 // unless at least one of them can be used.
-func Open(config Config) (*Provider, error) { return open(config, openDeviceFile) }
+func Open(config Config) (*Provider, error) { return open(config, host{"/sys", openDeviceFile}) }
 
-func open(config Config, openFile func(string) (descriptor, error)) (*Provider, error) {
-	p := &Provider{
-		host: host{
-			sysfs:       sysfs(cmp.Or(config.SysRoot, "/sys")),
-			deviceFiles: filepath.Join(cmp.Or(config.DevRoot, "/dev"), "infiniband"),
-			open:        openFile,
-		},
-		selected: slices.Clone(config.Devices),
-		ports:    make(map[portName]*port),
-	}
+func open(config Config, h host) (*Provider, error) {
+	p := &Provider{host: h, selected: slices.Clone(config.Devices), ports: make(map[portName]*port)}
 	if err := cmp.Or(p.checkMachine(), p.checkSelection()); err != nil {
 		return nil, err
 	}

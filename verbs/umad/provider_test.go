@@ -28,7 +28,7 @@ func TestOpenNamesTheCauseOfHavingNoPort(t *testing.T) {
 		},
 		"found cxgb4_0, but the kernel offers no MADs there": func(m *machine) { m.put("class/infiniband/cxgb4_0/node_type", "4: RNIC") },
 		"has version 6": func(m *machine) { m.put("class/infiniband_mad/abi_version", "6") },
-		"mlx5_0/1: open /fake/infiniband/umad0: permission denied; run as root": forbidden(unix.EACCES),
+		"mlx5_0/1: open /dev/infiniband/umad0: permission denied; run as root": forbidden(unix.EACCES),
 		"another network namespace":  forbidden(unix.EPERM),
 		"in a container, pass it in": forbidden(unix.ENOENT),
 	} {
@@ -42,7 +42,7 @@ func TestOpenNamesTheCauseOfHavingNoPort(t *testing.T) {
 func TestOpenRefusesANodeThatIsNoUmadDevice(t *testing.T) {
 	m := newMachine(t, hca())
 	m.put("dev/infiniband/umad0", "")
-	_, err := Open(Config{SysRoot: m.root, DevRoot: filepath.Join(m.root, "dev")})
+	_, err := open(Config{}, host{sysfs(m.root), func(path string) (descriptor, error) { return openDeviceFile(m.root + path) }})
 	if !errors.Is(err, unix.ENOTTY) {
 		t.Errorf("got %v", err)
 	}
