@@ -131,6 +131,44 @@ func TestTheSAIsAddressedAsTheKernelAddressesIt(t *testing.T) {
 	}
 }
 
+func TestEachPortOfAMixedNodeDoesWhatItCan(t *testing.T) {
+	unmanaged := func(device, state, physState string) *fakePort {
+		return &fakePort{device: device, number: 1, sysfs: map[string]string{
+			"state": state, "phys_state": physState, "lid": "0xffff", "sm_lid": "0x0",
+		}}
+	}
+	cases := []struct {
+		device                *fakePort
+		local, oneHop, routed string // part of the reason for failing; empty if it is sent
+	}{
+		{hca(), "", "", ""},
+		{unmanaged("mlx5_1", "2: INIT", "5: LinkUp"), "", "", "no SM"},
+		{unmanaged("mlx5_2", "1: DOWN", "2: Polling"), "", "Polling", "Polling"},
+		{roce("mlx5_3", "fe80::1"), "no QP0", "no QP0", "by its GID"},
+		{&fakePort{device: "mlx5_4", number: 1, noQP0: true, needsGRH: true}, "no QP0", "no QP0", "by its GID"},
+		{&fakePort{device: "switch0", sysfs: map[string]string{"../../node_type": "2: switch"}}, "", "", ""},
+	}
+	m := newMachine(t)
+	for _, c := range cases {
+		m.plug(c.device)
+	}
+	ports := m.open().Ports()
+	for i, c := range cases {
+		session := openSession(t, ports[i])
+		ask := func(why string, r query.Request) {
+			if why != "" {
+				_, err := session.Do(t.Context(), r)
+				wantError(t, err, why)
+			} else if got := firstFrame(t, session, c.device, r).mad().Attr(); got != r.Attr.ID {
+				t.Errorf("%s sent attribute %#x for %s", c.device.device, got, r.Attr.Name)
+			}
+		}
+		ask(c.local, query.Request{Attr: mad.NodeInfo})
+		ask(c.oneHop, query.Request{Attr: mad.NodeDescription, Target: query.ToRoute("\x01")})
+		ask(c.routed, query.Request{Attr: mad.PortCounters, Target: query.ToLID(7), Select: mad.Selection{Port: 1, Given: mad.SelectPort}})
+	}
+}
+
 func TestABadDeviceHidesNoOther(t *testing.T) {
 	forbidden := &fakePort{device: "mlx5_0", number: 1, openErr: unix.EACCES}
 	sick := &fakePort{device: "mlx5_1", number: 1, sysfs: map[string]string{"state": ""}}
