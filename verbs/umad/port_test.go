@@ -97,7 +97,9 @@ func TestEINVALIsExplained(t *testing.T) {
 	port := openPort(t, device)
 	next := watch(t, port)
 	held, answered, expired := request(mad.ClassPerf, 1), request(mad.ClassPerf, 2), request(mad.ClassPerf, 3)
-	must(t, post(port, held, answered, expired, directed("", 4)))
+	viaLID := directed("", 6) // no hops, but routed by LID first
+	viaLID.MAD[32], viaLID.MAD[33], viaLID.To.LID = 0, 26, 7
+	must(t, post(port, held, answered, expired, directed("", 4), viaLID))
 	frames := device.taken()
 	frames[1].answer(mad.Size)
 	frames[2].expire()
@@ -115,6 +117,9 @@ func TestEINVALIsExplained(t *testing.T) {
 	posted, err := port.PostSend([]verbs.Send{request(mad.ClassPerf, 100), held, request(mad.ClassPerf, 101)})
 	if device.one(); posted != 1 || !errors.Is(err, verbs.ErrStillHeld) {
 		t.Errorf("got %d, %v", posted, err)
+	}
+	if err := post(port, viaLID); !errors.Is(err, verbs.ErrStillHeld) {
+		t.Errorf("a repost of an SMP that left by LID gave %v", err)
 	}
 	for range 2 { // a refused request is not held either
 		wantError(t, post(port, answered), "refused the address")
@@ -198,6 +203,37 @@ func TestAFloodedListenerStarvesNoClient(t *testing.T) {
 	t.Error("the response is not in the first batch")
 }
 
+// lateFile lets a burst of responses arrive just after each read that found nothing.
+type lateFile struct {
+	descriptor
+	bursts [][]written
+}
+
+func (f *lateFile) read(buf []byte, size int) (int, error) {
+	n, err := f.descriptor.read(buf, size)
+	if errors.Is(err, unix.EAGAIN) && len(f.bursts) > 0 {
+		for _, frame := range f.bursts[0] {
+			frame.answer(mad.Size)
+		}
+		f.bursts = f.bursts[1:]
+	}
+	return n, err
+}
+
+func TestARecordThatArrivesAsTheGateOpensIsRead(t *testing.T) {
+	device := hca()
+	p := openPort(t, device).(*port)
+	for tid := range mad.TID(behind + 1) {
+		must(t, post(p, request(mad.ClassPerf, tid)))
+	}
+	frames, c := device.taken(), p.clients.gmp.channel
+	c.descriptor = &lateFile{c.descriptor, [][]written{frames[:behind], frames[behind:]}}
+	next := watch(t, p)
+	for range frames {
+		next(verbs.Received)
+	}
+}
+
 func TestListen(t *testing.T) {
 	device := hca()
 	m := newMachine(t, device)
@@ -241,7 +277,7 @@ func TestAnRMPPRequestHasItsOwnRegistration(t *testing.T) {
 	oneWay.Timeout = 0
 	must(t, post(port, message(mad.MethodGet, 1, 1000), message(mad.MethodGet, 2, 41), oneWay))
 	frames := device.taken()
-	if f := frames[0]; device.openFiles() != 4 || len(f.mad()) != 1000 || len(frames[1].mad()) != 41 || f.Retries != 2 || f.TimeoutMS != 1000 {
+	if f := frames[0]; device.openFiles() != 4 || len(f.mad()) != 1000 || len(frames[1].mad()) != 41 {
 		t.Fatalf("%d files; %+v", device.openFiles(), f.Header)
 	}
 	if err := post(port, message(mad.MethodGet, 1, 1000)); !errors.Is(err, verbs.ErrStillHeld) {
@@ -255,6 +291,29 @@ func TestAnRMPPRequestHasItsOwnRegistration(t *testing.T) {
 		t.Error("the wrong request expired")
 	}
 	eventually(t, "the registrations are freed", func() bool { return device.openFiles() == 1 })
+}
+
+// Linux resends a lost segment only if the timeout is 0 or above 2000 ms.
+func TestRMPPTimeoutsLetTheKernelResend(t *testing.T) {
+	device := hca()
+	port := openPort(t, device)
+	for tid, c := range []struct {
+		method  mad.Method
+		size    int
+		timeout time.Duration
+		want    uint32
+	}{
+		{mad.MethodGet, 257, time.Second, 2001}, {mad.MethodGet, 257, time.Minute, 60_000}, {mad.MethodGet, 256, time.Second, 1000},
+		{mad.MethodSend, 257, 0, 2001}, {mad.MethodGetResp, 257, 0, 2001}, {mad.MethodGetResp, 256, 0, 0},
+	} {
+		s := message(c.method, mad.TID(tid), c.size)
+		s.Timeout = c.timeout
+		must(t, post(port, s))
+		frame := device.one()
+		if frame.expire(); frame.TimeoutMS != c.want || frame.Retries != 2 {
+			t.Errorf("%+v: %d ms and %d retries", c, frame.TimeoutMS, frame.Retries)
+		}
+	}
 }
 
 func TestAnRMPPReplyKeepsItsListener(t *testing.T) {

@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"madfs/madstack/query"
 	"madfs/verbs"
 	"madfs/verbs/mad"
 )
@@ -27,7 +28,7 @@ func TestOpenNamesTheCauseOfHavingNoPort(t *testing.T) {
 		},
 		"found cxgb4_0, but the kernel offers no MADs there": func(m *machine) { m.put("class/infiniband/cxgb4_0/node_type", "4: RNIC") },
 		"has version 6": func(m *machine) { m.put("class/infiniband_mad/abi_version", "6") },
-		"mlx5_0/1: open /fake/infiniband/umad0: permission denied; run as root": forbidden(unix.EACCES),
+		"mlx5_0/1: open /dev/infiniband/umad0: permission denied; run as root": forbidden(unix.EACCES),
 		"another network namespace":  forbidden(unix.EPERM),
 		"in a container, pass it in": forbidden(unix.ENOENT),
 	} {
@@ -41,7 +42,7 @@ func TestOpenNamesTheCauseOfHavingNoPort(t *testing.T) {
 func TestOpenRefusesANodeThatIsNoUmadDevice(t *testing.T) {
 	m := newMachine(t, hca())
 	m.put("dev/infiniband/umad0", "")
-	_, err := Open(Config{SysRoot: m.root, DevRoot: filepath.Join(m.root, "dev")})
+	_, err := open(Config{}, host{sysfs(m.root), func(path string) (descriptor, error) { return openDeviceFile(m.root + path) }})
 	if !errors.Is(err, unix.ENOTTY) {
 		t.Errorf("got %v", err)
 	}
@@ -93,6 +94,10 @@ func TestInfoOfEachKindOfPort(t *testing.T) {
 			&fakePort{device: "mlx5_0", number: 1, sysfs: map[string]string{"cap_mask": "0x2651ec48"}},
 			func(i *verbs.Info) { i.NoSMP = errNoQP0 },
 		},
+		"virtual function that shares its LID": {
+			&fakePort{device: "mlx5_0", number: 1, noQP0: true, needsGRH: true},
+			func(i *verbs.Info) { i.NoSMP, i.NeedsGRH = errNoQP0, true },
+		},
 		"RoCE": {
 			roce("mlx5_0", "::ffff:192.0.2.1", "fe80::2:c903:0:101"),
 			func(i *verbs.Info) {
@@ -110,6 +115,57 @@ func TestInfoOfEachKindOfPort(t *testing.T) {
 		if got := openPort(t, c.port).Info(); !reflect.DeepEqual(got, want) {
 			t.Errorf("%s:\n got %+v\nwant %+v", name, got, want)
 		}
+	}
+}
+
+func TestTheSAIsAddressedAsTheKernelAddressesIt(t *testing.T) {
+	for needsGRH, gid := range map[bool]string{false: "::", true: "fe80::200:0:0:2"} {
+		device := hca()
+		device.needsGRH = needsGRH
+		device.sysfs = map[string]string{"sm_lid": "0x9", "sm_sl": "3", "pkeys/0": "0x8001", "pkeys/1": "0x7fff"}
+		frame := firstFrame(t, openSession(t, openPort(t, device)), device, query.Request{Method: mad.MethodGetTable, Attr: mad.NodeRecord})
+		if to := frame.Address; to.LID != 9 || to.SL != 3 || to.QP != mad.QP1 || frame.PKeySlot != 1 ||
+			to.GRH.Present != needsGRH || to.GRH.GID != gidOf(gid) || to.GRH.SourceIndex != 0 || !frame.by.rmpp {
+			t.Errorf("needing a GRH %v: %+v by %+v", needsGRH, frame.Header, frame.by)
+		}
+	}
+}
+
+func TestEachPortOfAMixedNodeDoesWhatItCan(t *testing.T) {
+	unmanaged := func(device, state, physState string) *fakePort {
+		return &fakePort{device: device, number: 1, sysfs: map[string]string{
+			"state": state, "phys_state": physState, "lid": "0xffff", "sm_lid": "0x0",
+		}}
+	}
+	cases := []struct {
+		device                *fakePort
+		local, oneHop, routed string // part of the reason for failing; empty if it is sent
+	}{
+		{hca(), "", "", ""},
+		{unmanaged("mlx5_1", "2: INIT", "5: LinkUp"), "", "", "no SM"},
+		{unmanaged("mlx5_2", "1: DOWN", "2: Polling"), "", "Polling", "Polling"},
+		{roce("mlx5_3", "fe80::1"), "no QP0", "no QP0", "by its GID"},
+		{&fakePort{device: "mlx5_4", number: 1, noQP0: true, needsGRH: true}, "no QP0", "no QP0", "by its GID"},
+		{&fakePort{device: "switch0", sysfs: map[string]string{"../../node_type": "2: switch"}}, "", "", ""},
+	}
+	m := newMachine(t)
+	for _, c := range cases {
+		m.plug(c.device)
+	}
+	ports := m.open().Ports()
+	for i, c := range cases {
+		session := openSession(t, ports[i])
+		ask := func(why string, r query.Request) {
+			if why != "" {
+				_, err := session.Do(t.Context(), r)
+				wantError(t, err, why)
+			} else if got := firstFrame(t, session, c.device, r).mad().Attr(); got != r.Attr.ID {
+				t.Errorf("%s sent attribute %#x for %s", c.device.device, got, r.Attr.Name)
+			}
+		}
+		ask(c.local, query.Request{Attr: mad.NodeInfo})
+		ask(c.oneHop, query.Request{Attr: mad.NodeDescription, Target: query.ToRoute("\x01")})
+		ask(c.routed, query.Request{Attr: mad.PortCounters, Target: query.ToLID(7), Select: mad.Selection{Port: 1, Given: mad.SelectPort}})
 	}
 }
 

@@ -7,9 +7,13 @@ import (
 	"errors"
 	"net/netip"
 	"os"
+	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"madfs/verbs"
 	"madfs/verbs/mad"
@@ -145,6 +149,30 @@ func TestProviderDescribesSoftRoCE(t *testing.T) {
 	}
 }
 
+// Linux demands a GRH on RoCE by the same check as on a virtual function, so a RoCE
+// port that calls itself InfiniBand stands in for one.
+func TestProviderFindsThatAPortDemandsAGRH(t *testing.T) {
+	const port = "/sys/class/infiniband/rxe0/ports/1/"
+	plug(t)
+	disguise := filepath.Join(t.TempDir(), "link_layer")
+	check(t, os.WriteFile(disguise, []byte("InfiniBand\n"), 0o644))
+	check(t, unix.Mount(disguise, port+"link_layer", "", unix.MS_BIND, ""))
+	defer func() { check(t, unix.Unmount(port+"link_layer", 0)) }()
+
+	sent := tracing(t, "events/ib_mad/ib_mad_ib_send_mad/enable")
+	check(t, os.WriteFile(tracing(t, "trace"), nil, 0))
+	check(t, os.WriteFile(sent, []byte("1"), 0))
+	defer func() { check(t, os.WriteFile(sent, []byte("0"), 0)) }()
+
+	client, _ := openPair(t)
+	if info := client.Info(); info.Ethernet || !info.NeedsGRH {
+		t.Errorf("got %+v", info)
+	}
+	if trace := run(t, "cat", tracing(t, "trace")); strings.Contains(trace, "ib_mad_ib_send_mad") {
+		t.Errorf("finding out sent a MAD:\n%s", trace)
+	}
+}
+
 func TestProviderRepliesToSetByRMPP(t *testing.T) {
 	client, server := openEnds(t)
 	check(t, server.Listen(vendorFilter(mad.MethodSet)))
@@ -207,6 +235,19 @@ func TestProviderFreesTheRegistrationsOfRMPPRequests(t *testing.T) {
 		t.Errorf("request %d expired, want %d", uint32(got), lastTID)
 	}
 	eventually(t, "the descriptors are closed", func() bool { return openDescriptors(t) == before })
+}
+
+func TestProviderResendsALostSegment(t *testing.T) {
+	client, _ := openEnds(t)
+	peer := startPeer(t, "lose", vendorClass)
+	for _, timeout := range []time.Duration{0, time.Second} {
+		message := vendorMAD(mad.MethodGet, randomBytes(1000))
+		_, err := client.PostSend([]verbs.Send{{MAD: message, To: toGID("fe80::2"), Timeout: timeout, Retries: 1}})
+		check(t, err)
+		peer.expect("lost")
+		peer.expect("lost")
+	}
+	client.expect(verbs.Expired)
 }
 
 func TestProviderListensAgainOnceAMethodIsFree(t *testing.T) {
