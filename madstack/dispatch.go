@@ -136,15 +136,10 @@ func (p *Port) receive(m mad.MAD, from *mad.Address, qp mad.QPN, local bool) {
 }
 
 func (p *Port) answerUnowned(request mad.MAD, from *mad.Address) {
-	method := request.Method()
-	if p.traits.AnswersUnowned || method != mad.MethodGet && method != mad.MethodSet ||
-		p.responder.counts.Queued >= maxUnowned {
+	if p.traits.AnswersUnowned || p.responder.counts.Queued >= maxUnowned {
 		return
 	}
-	response := slices.Clone(request[:min(len(request), mad.Size)])
-	response.MakeResponse(mad.StatusUnsupportedAttribute)
-	if response.Class().HasRMPP() {
-		response.SetRMPPActive(false)
+	if response := request.Refusal(); response != nil {
+		p.enqueue(p.responder, &Send{MAD: response, To: *from})
 	}
-	p.enqueue(p.responder, &Send{MAD: response, To: *from})
 }

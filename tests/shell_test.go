@@ -162,6 +162,8 @@ var filePromises = []habit{
 		"id=1 status=ok id=x status=failed line 2"},
 	{"a set that may be cut short", `printf '%4096s' 'set PortCounters lid:7 SymbolErrorCounter=0 port=1' | dd of=send bs=4096 iflag=fullblock status=none
 		grep -c 'status=failed.*no newline' recv; grep ^sent stats`, "1 sent=0"},
+	{"a command that may be cut short", `printf '%4096s' retries=5 | dd of=ctl bs=4096 iflag=fullblock status=none
+		until grep 'no newline' error > /dev/null; do sleep 0.01; done; grep -o 'retries=.*' ctl`, "retries=2"},
 	{"a last line acts before the next command", `for i in $(seq 20); do
 			printf 'describe lid:8 %s' $i > $MADFS/simctl; echo 'get nd lid:8' > send; grep -c "\"$i\"" recv
 		done | uniq`, "1"},

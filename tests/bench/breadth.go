@@ -140,16 +140,14 @@ func (r *rig) libraryCounters() (_ time.Duration, output []byte, err error) {
 }
 
 // serving has stock ibping flood a server: a bash loop on the mount, or ibping -S.
+// It stops OpenSM, and so comes last.
 func (r *rig) serving() contest {
-	const pings = 2000
+	// ibsim's shim crashes on a MAD that comes before its server is ready, or from OpenSM.
+	const pings, settling = 2000, 500 * time.Millisecond
 	flood := func() (time.Duration, []byte, error) {
 		lid := fmt.Sprint(r.host.LID)
-		for tries := 0; ; tries++ { // until the server is there
-			_, output, err := r.peer(r.direct, "ibping", "-c1", "-t10", lid)()
-			if err != nil || tries == 100 || len(matches(`^(Pong)`)(output)) > 0 {
-				return r.peer(r.direct, "ibping", "-f", "-c", fmt.Sprint(pings), lid)()
-			}
-		}
+		time.Sleep(settling)
+		return r.peer(r.direct, "ibping", "-f", "-c", fmt.Sprint(pings), lid)()
 	}
 	ours := func() (elapsed time.Duration, output []byte, err error) {
 		err = withMount([]string{"--ibsim=" + string(r.direct), "--attach", r.host.Node.Name}, func(m *harness.Mount) error {
@@ -166,6 +164,7 @@ func (r *rig) serving() contest {
 		return elapsed, output, err
 	}
 	theirs := func() (time.Duration, []byte, error) {
+		r.fabric.StopOpenSM()
 		server := r.fabric.CommandAt(r.host.Node.Name, "ibping", "-S")
 		server.Env = append(server.Env, "SIM_SET_ISSM=1")
 		if err := server.Start(); err != nil {

@@ -98,7 +98,7 @@ func measure() error {
 
 	cpuinfo, _ := os.ReadFile("/proc/cpuinfo") // only for the heading
 	model := regexp.MustCompile(`model name\s*: (.*)`).FindString(string(cpuinfo))
-	fmt.Printf("%s: %d nodes, %d cabled switch ports; one core of %s\n\n",
+	fmt.Printf("%s: %d nodes, %d cabled switch ports; one core of%s\n\n",
 		filepath.Base(*topologyFlag), len(r.nodes), len(r.ports), model[strings.Index(model, ":")+1:])
 	fmt.Printf(rowFormat, "case", "madfs", "peer", "ratio", "target", "")
 	var failures []error

@@ -3,6 +3,7 @@ package mad
 import (
 	"bytes"
 	"encoding/binary"
+	"slices"
 )
 
 // Sizes in bytes.
@@ -140,6 +141,20 @@ func (m MAD) MakeResponse(status Status) {
 		status |= returning
 	}
 	m.SetStatus(status)
+}
+
+// Refusal returns the "unsupported" answer to a request that nobody owns, or nil if
+// it is neither a Get nor a Set, and so gets none.
+func (m MAD) Refusal() MAD {
+	if m.Method() != MethodGet && m.Method() != MethodSet {
+		return nil
+	}
+	response := slices.Clone(m[:min(len(m), Size)])
+	response.MakeResponse(StatusUnsupportedAttribute)
+	if response.Class().HasRMPP() {
+		response.SetRMPPActive(false)
+	}
+	return response
 }
 
 // KeyOffset returns where the class keeps its management key, if it has one.

@@ -19,11 +19,9 @@ import (
 // brings the two together; a request that arrives unwanted is refused as the
 // kernel would have.
 
-// maxVersion is the highest class version that the kernel registers.
-const maxVersion mad.Version = 0x82
-
 func (p *port) Listen(f verbs.Filter) error {
-	if err := checkFilter(f); err != nil {
+	// This rules out each cause of EINVAL but a clash.
+	if err := f.Validate(); err != nil {
 		return err
 	}
 	p.mu.Lock()
@@ -45,19 +43,6 @@ func (p *port) Unlisten(f verbs.Filter) {
 	defer p.mu.Unlock()
 	p.wanted = slices.DeleteFunc(p.wanted, func(w verbs.Filter) bool { return w == f })
 	p.syncListeners()
-}
-
-// checkFilter rules out each cause of EINVAL but a clash.
-func checkFilter(f verbs.Filter) error {
-	switch {
-	case !f.Class.Valid():
-		return fmt.Errorf("the kernel cannot listen in class %v", f.Class)
-	case f.Version > maxVersion:
-		return fmt.Errorf("the kernel cannot listen for class versions above %d", maxVersion)
-	case f.Class.HasOUI() && (f.OUI == 0 || f.OUI > 0xffffff):
-		return fmt.Errorf("class %v needs an OUI from 0x000001 to 0xffffff", f.Class)
-	}
-	return nil
 }
 
 // syncListeners closes the listeners that hold methods needlessly, and registers
@@ -131,26 +116,19 @@ func (p *port) wants(m mad.MAD) bool {
 // refuse answers an unwanted Get or Set with "unsupported". The lock is held.
 func (p *port) refuse(h Header, request mad.MAD) {
 	client, err := p.clients.of(request.Class().QP())
-	if method := request.Method(); err != nil || method != mad.MethodGet && method != mad.MethodSet {
+	response := request.Refusal()
+	if err != nil || response == nil {
 		return
 	}
 	h.Agent = uint32(client.id)
-	frame := appendPacket(nil, &h, request[:min(len(request), mad.Size)])
-	response := mad.MAD(frame[HeaderSize:])
-	response.MakeResponse(mad.StatusUnsupportedAttribute)
-	if response.Class().HasRMPP() {
-		response.SetRMPPActive(false)
-	}
+	frame := appendPacket(nil, &h, response)
 	_, _ = client.channel.write(frame, len(frame)) // if this fails, the peer times out
 }
 
 // without returns f less the methods that the others select.
 func without(f verbs.Filter, others ...verbs.Filter) verbs.Filter {
 	for _, other := range others {
-		if other.Class == f.Class && other.Version == f.Version && other.OUI == f.OUI {
-			f.Methods[0] &^= other.Methods[0]
-			f.Methods[1] &^= other.Methods[1]
-		}
+		f = f.Without(other)
 	}
 	return f
 }

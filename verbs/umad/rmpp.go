@@ -67,11 +67,10 @@ func replyKey(m mad.MAD, to mad.Address) transferKey {
 
 // postMessage posts an RMPP-active MAD.
 func (p *port) postMessage(s *verbs.Send, info *verbs.Info) error {
-	const offsetType, typeData = 25, 1
 	switch {
 	case len(s.MAD) > mad.MaxMessage:
 		return fmt.Errorf("a message of %d bytes is over the limit of %d MiB", len(s.MAD), mad.MaxMessage>>20)
-	case s.MAD[offsetType] > typeData:
+	case s.MAD.RMPPControl():
 		return errors.New("RMPP's ACK, STOP and ABORT packets are the kernel's to send")
 	}
 	h, err := p.header(s, info)
@@ -164,7 +163,7 @@ func (p *port) openReplier(reply mad.MAD) (agent, error) {
 		return owner, nil
 	}
 	acks := ackFilter(reply)
-	if err := checkFilter(acks); err != nil {
+	if err := acks.Validate(); err != nil {
 		return agent{}, err
 	}
 	owner, err := p.openListener(acks)
