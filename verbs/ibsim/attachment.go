@@ -9,8 +9,6 @@ import (
 	"sync"
 	"syscall"
 	"time"
-
-	"golang.org/x/sys/unix"
 )
 
 // Control messages are 80 bytes each way, in host byte order.
@@ -75,15 +73,14 @@ func attach(base, node string, server bool) (_ *attachment, err error) {
 			base, errors.Unwrap(err))
 	}
 	// ibsim exits if this socket is not there when it hears CONNECT.
-	conn, err := net.ListenUnixgram("unixgram", socketAddress(base, "in", key))
-	if err != nil {
+	if a.data, err = bindData(socketAddress(base, "in", key).Name); err != nil {
 		return nil, errors.Join(err, a.control.Close())
 	}
 	defer func() {
 		if errors.Is(err, errSilent) {
-			go a.abandon(conn, socketAddress(base, "ctl"))
+			go a.abandon(socketAddress(base, "ctl"))
 		} else if err != nil {
-			_, _ = a.control.Close(), conn.Close()
+			a.close()
 		}
 	}()
 
@@ -98,15 +95,13 @@ func attach(base, node string, server bool) (_ *attachment, err error) {
 		return nil, err
 	}
 	a.slot = binary.NativeEndian.Uint32(reply)
-	a.data, err = connectData(conn, &unix.SockaddrUnix{Name: socketAddress(base, "out", a.slot).Name})
-	return a, err
+	return a, a.data.connect(socketAddress(base, "out", a.slot).Name)
 }
 
 // abandon keeps the sockets of a CONNECT that has timed out until ibsim has heard
 // it, or has gone: a frozen ibsim would exit on thawing to find them closed.
-func (a *attachment) abandon(in *net.UnixConn, ibsim *net.UnixAddr) {
-	defer in.Close()
-	defer a.control.Close()
+func (a *attachment) abandon(ibsim *net.UnixAddr) {
+	defer a.close()
 	reply := make([]byte, controlHeaderSize+controlDataSize)
 	for {
 		_ = a.control.SetDeadline(time.Now().Add(probeInterval))
@@ -157,7 +152,12 @@ func (a *attachment) ask(kind controlType, data []byte, timeout time.Duration) (
 // detach frees the slot, which merely closing the sockets would leak.
 func (a *attachment) detach() {
 	_, _ = a.ask(controlDisconnect, nil, controlTimeout) // ibsim may be gone
-	_, _ = a.control.Close(), a.data.conn.Close()
+	a.close()
+}
+
+func (a *attachment) close() {
+	_ = a.control.Close()
+	a.data.close()
 }
 
 // isGone reports whether err means that the ibsim we attached to has exited.

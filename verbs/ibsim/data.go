@@ -3,13 +3,14 @@ package ibsim
 import (
 	"encoding/binary"
 	"errors"
-	"net"
+	"os"
 	"syscall"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
 
 	"madfs/verbs"
+	"madfs/verbs/internal/epoll"
 	"madfs/verbs/mad"
 )
 
@@ -30,8 +31,9 @@ const batchSize = 64
 // dataSocket moves batches of messages, one system call a batch. One goroutine
 // may send while another receives.
 type dataSocket struct {
-	conn    *net.UnixConn
+	file    *os.File // blocking, which keeps it off the runtime's poller
 	raw     syscall.RawConn
+	arrival *epoll.Set
 	in, out messageBatch
 }
 
@@ -51,28 +53,37 @@ type messageBatch struct {
 	want, done int
 	errno      syscall.Errno
 	try        func(fd uintptr)
-	tryOrWait  func(fd uintptr) bool
 }
 
-func connectData(conn *net.UnixConn, peer unix.Sockaddr) (*dataSocket, error) {
-	raw, err := conn.SyscallConn()
+func bindData(name string) (*dataSocket, error) {
+	arrival, err := epoll.New()
 	if err != nil {
 		return nil, err
 	}
-	s := &dataSocket{conn: conn, raw: raw}
+	fd, err := unix.Socket(unix.AF_UNIX, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return nil, errors.Join(os.NewSyscallError("socket", err), arrival.Close())
+	}
+	s := &dataSocket{file: os.NewFile(uintptr(fd), name), arrival: arrival}
+	s.raw, _ = s.file.SyscallConn() // fails only for a nil file
 	s.in.init(unix.SYS_RECVMMSG)
 	s.out.init(unix.SYS_SENDMMSG)
-	var connectErr error
-	err = raw.Control(func(fd uintptr) { connectErr = unix.Connect(int(fd), peer) })
-	return s, errors.Join(err, connectErr)
+	if err := errors.Join(unix.Bind(fd, &unix.SockaddrUnix{Name: name}), arrival.Add(fd)); err != nil {
+		s.close()
+		return nil, os.NewSyscallError("bind", err)
+	}
+	return s, nil
 }
+
+func (s *dataSocket) connect(name string) error {
+	return os.NewSyscallError("connect", unix.Connect(int(s.file.Fd()), &unix.SockaddrUnix{Name: name}))
+}
+
+// close ends a receive that waits.
+func (s *dataSocket) close() { _, _ = s.arrival.Close(), s.file.Close() }
 
 func (b *messageBatch) init(call uintptr) {
 	b.call, b.try = call, b.transfer
-	b.tryOrWait = func(fd uintptr) bool {
-		b.transfer(fd)
-		return b.errno != unix.EAGAIN
-	}
 	for i := range b.headers {
 		b.vectors[i].Base = &b.messages[i][0]
 		b.vectors[i].SetLen(messageSize)
@@ -110,12 +121,9 @@ func (s *dataSocket) send(sends []verbs.Send) (posted int, err error) {
 // receive stores what has arrived in out. The MADs last until the next call.
 func (s *dataSocket) receive(out []verbs.Completion, wait bool) (count int, err error) {
 	s.in.want = min(len(out), batchSize)
-	if wait {
-		err = s.raw.Read(s.in.tryOrWait)
-	} else {
-		err = s.raw.Control(s.in.try)
-	}
-	if err != nil {
+	if !wait {
+		s.ReadReady()
+	} else if err := s.arrival.Await(s); err != nil {
 		return 0, err
 	}
 	if s.in.errno != 0 && s.in.errno != unix.EAGAIN {
@@ -128,6 +136,14 @@ func (s *dataSocket) receive(out []verbs.Completion, wait bool) (count int, err 
 		}
 	}
 	return count, nil
+}
+
+// ReadReady implements [epoll.Reader].
+func (s *dataSocket) ReadReady() (count int, progress bool) {
+	if s.raw.Control(s.in.try) != nil {
+		s.in.done, s.in.errno = 0, unix.EBADF
+	}
+	return s.in.done, s.in.errno != unix.EAGAIN
 }
 
 func encode(message *[messageSize]byte, send *verbs.Send) {

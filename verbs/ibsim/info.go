@@ -37,8 +37,8 @@ func askLocally(a *attachment, attr *mad.Attribute) ([]byte, error) {
 	if _, err := a.data.send([]verbs.Send{{MAD: request, To: mad.Address{LID: mad.PermissiveLID}}}); err != nil {
 		return nil, err
 	}
-	_ = a.data.conn.SetReadDeadline(time.Now().Add(attachTimeout))
-	defer func() { _ = a.data.conn.SetReadDeadline(time.Time{}) }()
+	a.data.arrival.SetDeadline(time.Now().Add(attachTimeout))
+	defer a.data.arrival.SetDeadline(time.Time{})
 	for {
 		var got [1]verbs.Completion
 		count, err := a.data.receive(got[:], true)

@@ -3,7 +3,6 @@ package ibsim
 import (
 	"errors"
 	"fmt"
-	"net"
 	"os"
 	"slices"
 	"sync"
@@ -179,7 +178,7 @@ func (p *port) Poll(out []verbs.Completion) (int, error) {
 		p.pending = slices.Delete(p.pending, 0, count)
 		if client != nil && p.interrupted {
 			p.interrupted = false
-			_ = client.data.conn.SetReadDeadline(time.Time{})
+			client.data.arrival.SetDeadline(time.Time{})
 		}
 		drained := len(p.pending) == 0
 		p.mu.Unlock()
@@ -192,7 +191,7 @@ func (p *port) Poll(out []verbs.Completion) (int, error) {
 		case client != nil && count < len(out) && (drained || out[count-1].Kind == verbs.Received):
 			received, err := client.data.receive(out[count:], count == 0)
 			count += received
-			if err != nil && !errors.Is(err, os.ErrDeadlineExceeded) && !errors.Is(err, net.ErrClosed) {
+			if err != nil && !errors.Is(err, os.ErrDeadlineExceeded) {
 				p.mu.Lock()
 				if p.client == client {
 					p.lose()
@@ -212,7 +211,7 @@ func (p *port) notify(c verbs.Completion) {
 	signal(p.wakePoll)
 	if p.client != nil && !p.interrupted {
 		p.interrupted = true
-		_ = p.client.data.conn.SetReadDeadline(time.Unix(1, 0))
+		p.client.data.arrival.Interrupt()
 	}
 }
 

@@ -40,7 +40,7 @@ func (p *port) openAgent(n node, r registration) (agent, error) {
 		err = verbs.ErrDeviceGone
 	}
 	if err == nil {
-		err = p.epoll.add(file.fd())
+		err = p.epoll.Add(file.fd())
 	}
 	if err != nil {
 		file.close()
@@ -58,7 +58,7 @@ func (p *port) isOpen(c *channel) bool { return p.channels[int32(c.fd())] == c }
 // The port's lock is held.
 func (p *port) closeChannel(c *channel) {
 	delete(p.channels, int32(c.fd()))
-	p.epoll.remove(c.fd())
+	p.epoll.Remove(c.fd())
 	c.close()
 }
 

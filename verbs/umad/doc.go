@@ -9,8 +9,8 @@
 //   - one for each listener.
 //   - one for each RMPP request, until it ends.
 //
-// A port's channels share one epoll set, which is on the runtime's poller. Poll
-// reads them itself, with one system call for a batch.
+// A port's channels share one epoll set. Poll reads them itself, with one system call
+// for a batch.
 //
 // A port moves between these states:
 //

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"madfs/verbs"
+	"madfs/verbs/internal/epoll"
 )
 
 // probeInterval is how often a lost device is looked for.
@@ -26,7 +27,7 @@ const (
 type port struct {
 	host  *host
 	name  portName
-	epoll *epollSet
+	epoll *epoll.Set
 
 	// monitor's locks are taken before mu, never under it.
 	monitor monitor
@@ -54,17 +55,17 @@ type port struct {
 var _ verbs.Port = (*port)(nil)
 
 func newPort(h *host, name portName) (*port, error) {
-	epoll, err := newEpollSet()
+	set, err := epoll.New()
 	if err != nil {
 		return nil, err
 	}
 	p := &port{
-		host: h, name: name, epoll: epoll,
+		host: h, name: name, epoll: set,
 		channels:  make(map[int32]*channel),
 		transfers: make(map[transferKey]*transfer),
 	}
 	p.monitor.init(p)
-	p.reader = newReader(p)
+	p.reader = &reader{port: p}
 	p.start()
 	return p, nil
 }
@@ -92,7 +93,7 @@ func (p *port) fail(c *channel, err error) {
 	defer p.mu.Unlock()
 	if p.state == running && p.isOpen(c) {
 		p.state, p.trouble = failed, err
-		p.epoll.interrupt()
+		p.epoll.Interrupt()
 	}
 }
 
@@ -119,7 +120,7 @@ func (p *port) devicesChanged() {
 	case running:
 		_ = p.openClients() // Poll hears from the kernel if the device has gone
 	case stopped:
-		p.epoll.interrupt()
+		p.epoll.Interrupt()
 	}
 	p.mu.Unlock()
 	p.monitor.forget()
@@ -166,7 +167,7 @@ func (p *port) advance() (event verbs.Completion, err error) {
 	if p.state == stopped {
 		nextProbe = time.Now().Add(probeInterval)
 	}
-	p.epoll.setDeadline(nextProbe)
+	p.epoll.SetDeadline(nextProbe)
 	return event, nil
 }
 
@@ -175,7 +176,7 @@ func (p *port) Close() (err error) {
 	p.closing.Do(func() {
 		p.mu.Lock()
 		p.state, p.trouble, p.wanted = closed, verbs.ErrClosed, nil
-		p.epoll.interrupt()
+		p.epoll.Interrupt()
 		p.mu.Unlock()
 
 		p.polling.Lock()
@@ -185,7 +186,7 @@ func (p *port) Close() (err error) {
 		p.release()
 		p.mu.Unlock()
 		p.monitor.stop()
-		err = p.epoll.close()
+		err = p.epoll.Close()
 	})
 	return err
 }

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"madfs/verbs"
+	"madfs/verbs/internal/epoll"
 	"madfs/verbs/mad"
 )
 
@@ -223,11 +224,11 @@ func (f *lateFile) read(buf []byte, size int) (int, error) {
 func TestARecordThatArrivesAsTheGateOpensIsRead(t *testing.T) {
 	device := hca()
 	p := openPort(t, device).(*port)
-	for tid := range mad.TID(behind + 1) {
+	for tid := range mad.TID(epoll.Behind + 1) {
 		must(t, post(p, request(mad.ClassPerf, tid)))
 	}
 	frames, c := device.taken(), p.clients.gmp.channel
-	c.descriptor = &lateFile{c.descriptor, [][]written{frames[:behind], frames[behind:]}}
+	c.descriptor = &lateFile{c.descriptor, [][]written{frames[:epoll.Behind], frames[epoll.Behind:]}}
 	next := watch(t, p)
 	for range frames {
 		next(verbs.Received)

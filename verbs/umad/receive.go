@@ -10,19 +10,14 @@ import (
 	"madfs/verbs/mad"
 )
 
-const (
-	// readBatch is the most records that one call to Poll takes.
-	readBatch = 128
-	// behind is how many records at once show that they come faster than they are read.
-	behind = 3
-)
+// readBatch is the most records that one call to Poll takes.
+const readBatch = 128
 
 var errTooLong = fmt.Errorf("the response is over the limit of %d MiB", mad.MaxMessage>>20)
 
 // reader turns the records of a port's channels into completions.
 type reader struct {
 	port   *port
-	poll   func(uintptr) bool // made once, so that waiting allocates nothing
 	buf    []byte
 	events [16]unix.EpollEvent
 	ready  []*channel
@@ -34,22 +29,10 @@ type reader struct {
 	err   error  // from a read that showed the device to be unusable
 }
 
-func newReader(p *port) *reader {
-	r := &reader{port: p}
-	r.poll = func(uintptr) bool {
-		progress := r.readChannels() || p.epoll.setShut(false) && r.readChannels()
-		if r.count >= behind {
-			p.epoll.setShut(true)
-		}
-		return progress
-	}
-	return r
-}
-
 // await stores some completions in out, or none if it was interrupted.
 func (r *reader) await(out []verbs.Completion) int {
 	r.out, r.count = out[:min(len(out), readBatch)], 0
-	for r.count == 0 && r.port.epoll.await(r.poll) {
+	for r.count == 0 && r.port.epoll.Await(r) == nil {
 		if r.err != nil {
 			break
 		}
@@ -58,10 +41,9 @@ func (r *reader) await(out []verbs.Completion) int {
 	return r.count
 }
 
-// readChannels reads once from each channel that may have records, sharing the
-// room between them so that a flood on one starves no other. It reports whether
-// there was anything to read, even if that made no completion.
-func (r *reader) readChannels() (progress bool) {
+// ReadReady reads once from each channel that may have records, sharing the room
+// between them so that a flood on one starves no other.
+func (r *reader) ReadReady() (count int, progress bool) {
 	r.findReady()
 	if r.buf == nil && len(r.ready) > 0 {
 		r.buf = make([]byte, readBatch*frameSize)
@@ -81,7 +63,7 @@ func (r *reader) readChannels() (progress bool) {
 			r.readFailed(c, err)
 		}
 	}
-	return progress
+	return r.count, progress
 }
 
 func (r *reader) findReady() {
@@ -99,7 +81,7 @@ func (r *reader) findReady() {
 		return
 	}
 	p.mu.Unlock() // the kernel may keep us waiting for a write in progress
-	events := p.epoll.ready(r.events[:min(len(r.events), len(r.out))])
+	events := p.epoll.Ready(r.events[:min(len(r.events), len(r.out))])
 	p.mu.Lock()
 	for _, event := range events {
 		if c := p.channels[event.Fd]; c != nil {

@@ -226,10 +226,10 @@ func (p *port) finishTransfers() {
 		}
 		return time.Now().Before(latest)
 	}
-	r := newReader(p) // Poll's caller may still be using the buffer of the other
+	r := &reader{port: p} // Poll's caller may still be using the buffer of the other
 	r.out = make([]verbs.Completion, readBatch)
 	for underWay() && r.err == nil {
-		p.epoll.setDeadline(latest)
-		p.epoll.await(r.poll)
+		p.epoll.SetDeadline(latest)
+		_ = p.epoll.Await(r) // the loop sees the deadline
 	}
 }
