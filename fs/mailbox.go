@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"io"
-	"slices"
 	"sync"
 	"time"
 
@@ -63,21 +62,6 @@ func (s *signal) fire() {
 		s.fired = nil
 	}
 }
-
-// entry is a result as it waits, kept as a MAD so that any form can be read from it.
-type entry struct {
-	query.Result
-	cost    int32
-	dropped int32 // not 0: the entry is an overrun, and has no Result
-}
-
-// item is a run of an entry's records. A table has one for each row, then its last.
-type item struct {
-	*entry
-	from, to int32
-}
-
-func (i item) isLast() bool { return int(i.to) > i.Rows() }
 
 // reserve makes room for one request, waiting for it while somebody reads.
 func (m *mailbox) reserve(ctx context.Context, extra int, mayWait bool) error {
@@ -165,15 +149,17 @@ func (m *mailbox) deliver(result *query.Result) { m.deliverLong(result, 0) }
 func (m *mailbox) deliverLong(result *query.Result, extra int) {
 	kept := min(extra, mostKept)
 	m.account.give(extra - kept)
-	e := &entry{Result: *result, cost: int32(requestCost + kept)}
-	if len(e.MAD) > mad.Size {
-		if err := m.account.take(len(e.MAD)); err != nil {
-			e.Status, e.Err, e.Answered, e.Table, e.MAD = query.StatusFailed, err, false, false, e.MAD[:mad.HeaderSize]
+	cost := requestCost + kept
+	if len(result.MAD) > mad.Size {
+		if err := m.account.take(len(result.MAD)); err != nil {
+			result = new(*result)
+			result.Status, result.Err, result.Answered, result.Table = query.StatusFailed, err, false, false
+			result.MAD = result.MAD[:mad.HeaderSize]
 		} else {
-			e.cost += int32(len(e.MAD))
+			cost += len(result.MAD)
 		}
 	}
-	e.MAD = slices.Clone(e.MAD)
+	e := newEntry(result, cost)
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.owed--
@@ -187,7 +173,7 @@ func (m *mailbox) offer(request *query.Result) bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.unsolicited.count < maxUnreadListening && m.unsolicited.cost < maxBytesListening && m.account.take(cost) == nil {
-		e := &entry{Result: *request.Clone(), cost: int32(cost)}
+		e := newEntry(request, cost)
 		e.MAD.HideSecrets()
 		m.unsolicited.count++
 		m.unsolicited.cost += cost
@@ -303,26 +289,6 @@ func (m *mailbox) giveBack(i item) {
 	m.lent--
 	m.queue.PushFront(i)
 	m.forReaders.fire()
-}
-
-// receipt adds up items that have been read to their end.
-type receipt struct {
-	items, requests, cost int
-	unsolicited           tally
-}
-
-func (r *receipt) add(i item) {
-	r.items++
-	if !i.isLast() || i.dropped != 0 {
-		return
-	}
-	r.cost += int(i.cost)
-	if i.Status == query.StatusRequest {
-		r.unsolicited.count++
-		r.unsolicited.cost += int(i.cost)
-	} else {
-		r.requests++
-	}
 }
 
 func (m *mailbox) settle(r receipt) {

@@ -79,6 +79,7 @@ func (r *receiver) Read(ctx context.Context, dest []byte, _ int64) (fuse.ReadRes
 	}
 	var read receipt
 	read.add(r.current)
+	r.current.recycle()
 	for batch {
 		next, ok := mailbox.borrowMore(&r.reader)
 		if !ok {
@@ -91,6 +92,7 @@ func (r *receiver) Read(ctx context.Context, dest []byte, _ int64) (fuse.ReadRes
 		}
 		filled += copy(room[filled:], text)
 		read.add(next)
+		next.recycle()
 	}
 	mailbox.settle(read)
 	if r.current, r.rest = (item{}), nil; cap(r.builder.Buf) > oneRecordRead {
