@@ -5,6 +5,7 @@ import (
 	"errors"
 	"os"
 	"syscall"
+	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -27,6 +28,10 @@ const (
 )
 
 const batchSize = 64
+
+// answeringTime is about what ibsim takes over a batch. It answers one MAD at a time,
+// and waking for the first would take the rest in ones and twos.
+var answeringTime = unix.NsecToTimespec(int64(100 * time.Microsecond))
 
 // dataSocket moves batches of messages, one system call a batch. One goroutine
 // may send while another receives.
@@ -121,10 +126,17 @@ func (s *dataSocket) send(sends []verbs.Send) (posted int, err error) {
 // receive stores what has arrived in out. The MADs last until the next call.
 func (s *dataSocket) receive(out []verbs.Completion, wait bool) (count int, err error) {
 	s.in.want = min(len(out), batchSize)
-	if !wait {
-		s.ReadReady()
-	} else if err := s.arrival.Await(s); err != nil {
-		return 0, err
+	busy, found := s.in.done >= epoll.Behind, false
+	if busy || !wait {
+		_, found = s.ReadReady()
+	}
+	if wait && !found {
+		if busy {
+			_ = unix.Nanosleep(&answeringTime, nil) // a signal only makes it shorter
+		}
+		if err := s.arrival.Await(s); err != nil {
+			return 0, err
+		}
 	}
 	if s.in.errno != 0 && s.in.errno != unix.EAGAIN {
 		return 0, s.in.errno
