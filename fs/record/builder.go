@@ -103,8 +103,8 @@ func (b *Builder) Hex(key string, value uint64, size int) {
 // GUID adds a GUID.
 func (b *Builder) GUID(key string, guid mad.GUID) { b.Hex(key, uint64(guid), 8) }
 
-// Bytes adds undecoded bytes, in hex.
-func (b *Builder) Bytes(key string, bytes []byte) {
+// bytes adds undecoded bytes, in hex.
+func (b *Builder) bytes(key string, bytes []byte) {
 	b.key(key)
 	b.quote()
 	b.Buf = hex.AppendEncode(b.Buf, bytes)
@@ -146,8 +146,8 @@ func (b *Builder) elements(count int, appendElement func(i int)) {
 	}
 }
 
-// Field adds one field of an attribute, under its name.
-func (b *Builder) Field(f *mad.Field, payload []byte) {
+// field adds one field of an attribute, under its name.
+func (b *Builder) field(f *mad.Field, payload []byte) {
 	b.key(f.Name)
 	switch {
 	case f.Kind == mad.KindText:

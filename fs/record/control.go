@@ -73,7 +73,7 @@ func parseCancel(words []Word) (Control, error) {
 	control := Control{Verb: ControlCancel}
 	for _, word := range words {
 		list := word.Text
-		if name, value, isPair := word.Pair(); isPair && strings.EqualFold(name, "id") {
+		if name, value, isPair := word.pair(); isPair && strings.EqualFold(name, "id") {
 			list = value
 		}
 		for id := range strings.FieldsFuncSeq(list, func(c rune) bool { return c == ',' }) {
@@ -92,7 +92,7 @@ func parseCancel(words []Word) (Control, error) {
 
 func parseSettings(words []Word, settings Settings) (_ Settings, err error) {
 	for _, word := range words {
-		name, value, isPair := word.Pair()
+		name, value, isPair := word.pair()
 		if !isPair {
 			name = word.Text
 		}
@@ -119,7 +119,7 @@ func parseFilter(words []Word, methods mad.MethodMask) (filter verbs.Filter, err
 	filter.Methods = methods
 	hasVersion := false
 	for _, word := range words {
-		name, value, isPair := word.Pair()
+		name, value, isPair := word.pair()
 		switch name = strings.ToLower(name); name {
 		case "class":
 			err = parseClass(&filter.Class, value)

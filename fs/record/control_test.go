@@ -75,7 +75,7 @@ func TestSettingsCanBeWrittenBack(t *testing.T) {
 			filter.OUI = mad.OUI(rapid.Uint32Max(1<<24-1).Draw(t, "oui"))
 		}
 		checkWrittenBack(t, Settings{Follow: rapid.Bool().Draw(t, "follow"), Patience: Patience{
-			time.Duration(rapid.Int64Range(0, int64(MaxTimeout)).Draw(t, "timeout")), rapid.Uint16Max(MaxRetries).Draw(t, "retries"),
+			time.Duration(rapid.Int64Range(0, int64(maxTimeout)).Draw(t, "timeout")), rapid.Uint16Max(maxRetries).Draw(t, "retries"),
 		}}, filter)
 	})
 }

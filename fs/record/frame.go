@@ -23,8 +23,8 @@ func FrameRequest(frame []byte, info *verbs.Info) (*query.Request, error) {
 		Timeout: time.Duration(header.TimeoutMS) * time.Millisecond, Retries: uint16(header.Retries),
 	}
 	switch slot := int(header.PKeySlot); {
-	case r.Timeout > MaxTimeout || header.Retries > MaxRetries:
-		return nil, fmt.Errorf("timeout_ms is limited to %d, and retries to %d", MaxTimeout.Milliseconds(), MaxRetries)
+	case r.Timeout > maxTimeout || header.Retries > maxRetries:
+		return nil, fmt.Errorf("timeout_ms is limited to %d, and retries to %d", maxTimeout.Milliseconds(), maxRetries)
 	case slot < len(info.PKeys) && info.PKeys[slot].Partition() != 0:
 		r.Address.PKey = info.PKeys[slot]
 	case slot != 0:

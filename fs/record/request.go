@@ -12,8 +12,8 @@ import (
 	"madfs/verbs/mad"
 )
 
-// MaxLine is the limit on a line, in bytes.
-const MaxLine = 1 << 20
+// maxLine is the limit on a line, in bytes.
+const maxLine = 1 << 20
 
 // Patience is how long requests wait unless they say otherwise.
 type Patience struct {
@@ -123,7 +123,7 @@ func (p *Parser) parseReply(rest []Word) (err error) {
 		return errors.New("reply needs the id of a received request, as in: reply r1 data=00ff")
 	}
 	id := rest[0].Text
-	if name, value, ok := rest[0].Pair(); ok && strings.EqualFold(name, "id") {
+	if name, value, ok := rest[0].pair(); ok && strings.EqualFold(name, "id") {
 		id = value
 	} else if ok {
 		return errors.New("the request's id comes first, as in: reply r1 data=00ff")
@@ -141,7 +141,7 @@ func (p *Parser) parseReply(rest []Word) (err error) {
 // parseOptions takes the target and the options, and sets aside the field values.
 func (p *Parser) parseOptions(words []Word, allowed optionSet) error {
 	for i, word := range words {
-		name, value, isPair := word.Pair()
+		name, value, isPair := word.pair()
 		if !isPair || strings.Contains(name, ":") {
 			if i > 0 && (p.given&optionTarget != 0 || !strings.Contains(word.Text, ":")) {
 				// The word is not repeated: it may be a key that has lost its name.
@@ -173,7 +173,7 @@ func (p *Parser) parseOptions(words []Word, allowed optionSet) error {
 func (p *Parser) parseFields() error {
 	r := &p.line.Request
 	for _, word := range p.values {
-		name, value, _ := word.Pair()
+		name, value, _ := word.pair()
 		var field *mad.Field
 		if r.Attr != nil {
 			field = r.Attr.Field(name)

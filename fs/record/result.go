@@ -38,7 +38,7 @@ func (b *Builder) Result(r *query.Result) {
 	}
 	b.trouble(r)
 	if r.Raw && r.Answered {
-		b.Bytes("mad", r.MAD)
+		b.bytes("mad", r.MAD)
 	}
 	b.End()
 }
@@ -129,7 +129,7 @@ func (b *Builder) payload(r *query.Result, payload []byte) {
 		b.fields(r, payload)
 	}
 	if !decoded || r.Show == nil && !r.MAD.Class().Known() {
-		b.Bytes("data", payload)
+		b.bytes("data", payload)
 	}
 }
 
@@ -143,7 +143,7 @@ func (b *Builder) fields(r *query.Result, payload []byte) {
 		if f.Secret && !secrets || !f.Present(payload, r.Caps) {
 			continue
 		}
-		b.Field(f, payload)
+		b.field(f, payload)
 		if f.Counter && f.Saturated(payload) {
 			saturated = append(saturated, f.Name)
 		}

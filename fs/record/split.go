@@ -43,8 +43,8 @@ func (l *Lines) Split(held, more []byte) (take int, whole bool, err error) {
 	if take, whole = end, end > 0; !whole {
 		take = len(more)
 	}
-	if len(held)+take > MaxLine+1 {
-		return 0, false, fmt.Errorf("the line is over the limit of %d MiB; send a longer message as a frame, to send.raw", MaxLine>>20)
+	if len(held)+take > maxLine+1 {
+		return 0, false, fmt.Errorf("the line is over the limit of %d MiB; send a longer message as a frame, to send.raw", maxLine>>20)
 	}
 	return take, whole, nil
 }

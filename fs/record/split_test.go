@@ -79,7 +79,7 @@ func TestLinesAreTheSameHoweverSavedAndCut(t *testing.T) {
 }
 
 func TestLineLimit(t *testing.T) {
-	line := append(bytes.Repeat([]byte("x"), MaxLine+1), '\n')
+	line := append(bytes.Repeat([]byte("x"), maxLine+1), '\n')
 	if _, err := split(&Lines{}, line[1:], []byte{9}); err != nil {
 		t.Error(err)
 	}
@@ -166,7 +166,7 @@ func FuzzFrames(f *testing.F) {
 	f.Fuzz(func(t *testing.T, stream, sizes []byte) {
 		for _, u := range checkCutAnywhere[Frames](t, stream, sizes) {
 			r, err := FrameRequest([]byte(u.content), framePort)
-			if err == nil && (string(r.Raw) != u.content[umad.HeaderSize:] || r.Timeout > MaxTimeout || r.Retries > MaxRetries) {
+			if err == nil && (string(r.Raw) != u.content[umad.HeaderSize:] || r.Timeout > maxTimeout || r.Retries > maxRetries) {
 				t.Fatalf("%x gives %+v", u.content, r)
 			}
 		}

@@ -13,8 +13,8 @@ import (
 
 // Limits on a request's patience.
 const (
-	MaxTimeout = 24 * time.Hour
-	MaxRetries = 1000
+	maxTimeout = 24 * time.Hour
+	maxRetries = 1000
 )
 
 // ParseTimeout reads a duration such as 200ms or 1.5s. With no unit it is milliseconds.
@@ -26,7 +26,7 @@ func ParseTimeout(text string) (time.Duration, error) {
 		spelled += "ms"
 	}
 	timeout, err := time.ParseDuration(spelled)
-	if err != nil || timeout < 0 || timeout > MaxTimeout {
+	if err != nil || timeout < 0 || timeout > maxTimeout {
 		return 0, fmt.Errorf("%s is not a duration from 0 to 24h, such as 200ms or 2s", excerpt(text))
 	}
 	return timeout, nil
@@ -35,8 +35,8 @@ func ParseTimeout(text string) (time.Duration, error) {
 // ParseRetries reads a number of retries.
 func ParseRetries(text string) (uint16, error) {
 	retries, err := mad.ParseNumber(text, 16)
-	if err != nil || retries > MaxRetries {
-		return 0, fmt.Errorf("%s is not a number of retries from 0 to %d", excerpt(text), MaxRetries)
+	if err != nil || retries > maxRetries {
+		return 0, fmt.Errorf("%s is not a number of retries from 0 to %d", excerpt(text), maxRetries)
 	}
 	return uint16(retries), nil
 }

@@ -15,8 +15,8 @@ type Word struct {
 	equals int // just past the first = outside quotes; 0 if there is none
 }
 
-// Pair splits a name=value word.
-func (w Word) Pair() (name, value string, ok bool) {
+// pair splits a name=value word.
+func (w Word) pair() (name, value string, ok bool) {
 	if w.equals == 0 {
 		return "", "", false
 	}

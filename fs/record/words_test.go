@@ -42,10 +42,10 @@ func TestWords(t *testing.T) {
 
 func TestOnlyAnUnquotedEqualsMakesAPair(t *testing.T) {
 	words, _ := Words(nil, `a="b=c"=d "a=b"`)
-	if name, value, ok := words[0].Pair(); !ok || name != "a" || value != "b=c=d" {
+	if name, value, ok := words[0].pair(); !ok || name != "a" || value != "b=c=d" {
 		t.Errorf("got %q and %q", name, value)
 	}
-	if _, _, ok := words[1].Pair(); ok {
+	if _, _, ok := words[1].pair(); ok {
 		t.Error("a quoted = made a pair")
 	}
 }

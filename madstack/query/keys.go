@@ -1,7 +1,6 @@
 package query
 
 import (
-	"bufio"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -12,10 +11,8 @@ import (
 	"sync"
 	"time"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
-
 	"madfs/verbs/mad"
+	"madfs/verbs/topology"
 )
 
 // keyFiles names OpenSM's file of keys for each class that has one.
@@ -163,28 +160,23 @@ func readNumbers(path, form string, bits []int, each func([]uint64) error) (foun
 		return false, err
 	}
 	defer file.Close()
-	lines := bufio.NewScanner(transform.NewReader(file, unicode.BOMOverride(transform.Nop)))
 	numbers := make([]uint64, len(bits))
-	for line := 1; lines.Scan(); line++ {
-		text, _, _ := strings.Cut(lines.Text(), "#")
+	err = topology.EachLine(file, func(_ int, line string) (err error) {
+		text, _, _ := strings.Cut(line, "#")
 		words := strings.Fields(strings.ReplaceAll(text, ":", " "))
 		if len(words) == 0 {
-			continue
+			return nil
 		}
-		wellFormed := len(words) == len(bits)
-		for i := 0; wellFormed && i < len(bits); i++ {
+		for i := 0; err == nil && i < min(len(words), len(bits)); i++ {
 			numbers[i], err = mad.ParseNumber(words[i], bits[i])
-			wellFormed = err == nil
 		}
-		if !wellFormed {
-			return true, fmt.Errorf("%s, line %d: expected %s", path, line, form)
+		if err != nil || len(words) != len(bits) {
+			return errors.New("expected " + form)
 		}
-		if err := each(numbers); err != nil {
-			return true, fmt.Errorf("%s, line %d: %w", path, line, err)
-		}
-	}
-	if err := lines.Err(); err != nil {
-		return true, fmt.Errorf("%s: %w", path, err)
+		return each(numbers)
+	})
+	if err != nil {
+		return true, fmt.Errorf("%s, %w", path, err)
 	}
 	return true, nil
 }

@@ -155,6 +155,7 @@ func TestKeyFilesWorkHoweverTheyWereSaved(t *testing.T) {
 	windows := strings.ReplaceAll(keyFile, "\n", "\r\n")
 	saved := []string{
 		windows, "\ufeff" + windows, strings.TrimSpace(keyFile), strings.ToUpper(keyFile), keyFile + keyFile,
+		strings.ReplaceAll(keyFile, "\n", "\r"),
 		"# keys\n" + strings.NewReplacer(" ", "\t ", "\n", " # a port\n").Replace(keyFile),
 	}
 	for _, order := range []unicode.Endianness{unicode.LittleEndian, unicode.BigEndian} {
@@ -172,12 +173,12 @@ func TestKeyFilesWorkHoweverTheyWereSaved(t *testing.T) {
 
 func TestKeyFileErrorsNameTheLineAndQuoteNothing(t *testing.T) {
 	for content, words := range map[string]string{
-		"0x5ec2e7":                                  "line 1: expected 0xGUID 0xKEY",
-		"\n0x1 0x5ec2e7 0x5ec2e7":                   "line 2: expected",
-		"0x1 0x5ec2e7z":                             "line 1: expected",
-		"0x1 0x5ec2e70000000000000":                 "line 1: expected",
-		"0x5ec2e7 0x1\n0x5ec2e7 0x2":                "line 2: an earlier line", // the columns are swapped
-		"0x1 0x" + strings.Repeat("5ec2e7", 20_000): "too long",
+		"0x5ec2e7":                                   "line 1: expected 0xGUID 0xKEY",
+		"\n0x1 0x5ec2e7 0x5ec2e7":                    "line 2: expected",
+		"0x1 0x5ec2e7z":                              "line 1: expected",
+		"0x1 0x5ec2e70000000000000":                  "line 1: expected",
+		"0x5ec2e7 0x1\n0x5ec2e7 0x2":                 "line 2: an earlier line", // the columns are swapped
+		"0x1 0x" + strings.Repeat("5ec2e7", 200_000): "limit of 1 MiB",
 	} {
 		keys, err := query.LoadKeys(files{"guid2mkey": content}.writeTo(t, t.TempDir()))
 		if keys != nil || err == nil || !strings.Contains(err.Error(), words) || strings.Contains(err.Error(), "5ec2e7") {

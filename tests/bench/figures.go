@@ -8,9 +8,13 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"testing"
 	"time"
 
+	"madfs/madstack"
 	"madfs/tests/harness"
+	"madfs/verbs/mad"
+	"madfs/verbs/sim"
 )
 
 const (
@@ -23,6 +27,7 @@ const (
 func (r *rig) figures() []figure {
 	loaded := []string{"--sim=" + r.file}
 	return []figure{
+		{"alone: allocations a request in the core", "", 0, coreAllocations},
 		{"alone: time a request, 1,000,000 queued over 10,000", "x", 1.5, ratio(queued(million, 1), queued(10_000, 1))},
 		{"alone: time a request, 4,096 agents over one", "x", 1.5, ratio(queued(1<<20, 4096), queued(1<<20, 1))},
 		{"alone: time a request, 10,000 queued", "µs", noTarget, queued(10_000, 1)},
@@ -116,6 +121,36 @@ func queued(count, agents int) measurement {
 		}
 		return time.Since(started).Seconds() * million / float64(answered), nil
 	})
+}
+
+func coreAllocations() (_ float64, err error) {
+	fabric, err := sim.New(sim.BuiltIn(), sim.Config{})
+	if err != nil {
+		return 0, err
+	}
+	port, err := madstack.Open(fabric.Ports()[0], nil)
+	if err != nil {
+		return 0, err
+	}
+	defer port.Close()
+	agent, err := port.Register(nil)
+	if err != nil {
+		return 0, err
+	}
+	ended := make(chan error)
+	send := madstack.Send{
+		MAD: mad.New(mad.ClassPerf, mad.MethodGet, mad.PortCounters.ID, 0), To: mad.Address{LID: 7}, Timeout: time.Second,
+		Handler: madstack.HandlerFunc(func(_ *madstack.Send, result *madstack.Result) { ended <- result.Err }),
+	}
+	allocations := testing.AllocsPerRun(100_000, func() {
+		if err == nil {
+			err = agent.Send(&send)
+		}
+		if err == nil {
+			err = <-ended
+		}
+	})
+	return allocations, err
 }
 
 // heapPerRequest fills an agent, and divides the live heap among its requests.

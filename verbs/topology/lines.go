@@ -21,8 +21,9 @@ const (
 
 var errTooLarge = errors.New("the file is larger than the limit of 256 MiB")
 
-// eachLine calls use with each line that is not blank, as it looked on the screen.
-func eachLine(r io.Reader, use func(number int, line string) error) error {
+// EachLine reads a file that describes a fabric, however it was saved. It calls use with
+// each line that is not blank, as it looked on the screen. Its own errors quote no line.
+func EachLine(r io.Reader, use func(number int, line string) error) error {
 	if file, ok := r.(fs.File); ok {
 		if info, err := file.Stat(); err == nil && info.Size() > maxFileBytes {
 			return errTooLarge

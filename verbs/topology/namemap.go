@@ -19,7 +19,7 @@ import (
 // infiniband-diags, the first name given to a GUID is the one that counts.
 func ReadNameMap(r io.Reader) (map[mad.GUID]string, error) {
 	names := map[mad.GUID]string{}
-	err := eachLine(r, func(_ int, line string) error {
+	err := EachLine(r, func(_ int, line string) error {
 		if line[0] == '#' {
 			return nil
 		}

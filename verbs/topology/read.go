@@ -26,7 +26,7 @@ const (
 // ibsim would give them. An error names the line and the cause.
 func Read(r io.Reader) (*Fabric, error) {
 	in := reader{byName: map[string]*Node{}, byGUID: map[mad.GUID]*Node{}, guids: ibsimGUIDs(), defaults: ibsimRate}
-	if err := eachLine(r, in.line); err != nil {
+	if err := EachLine(r, in.line); err != nil {
 		return nil, err
 	}
 	if len(in.fabric.Nodes) == 0 {
