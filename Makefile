@@ -14,7 +14,7 @@ BUSYBOX := $(if $(shell command -v busybox),,busybox-static)
 # sudo leaves Go out of the PATH.
 export PATH := $(PATH):/usr/local/go/bin:/usr/sbin:/sbin:$(CACHE)/opensm/usr/sbin
 
-.PHONY: build demo test test-vm test-dist lint cross bench bench-vm soak fuzz install dist clean fabric-tools vm-tools
+.PHONY: build demo test test-vm test-dist lint cross bench bench-vm soak fuzz install uninstall dist clean fabric-tools vm-tools
 
 build:
 	$(BUILD) -o $(BINARY) ./cmd/madfs
@@ -55,7 +55,7 @@ soak:
 FUZZTIME ?= 10m
 fuzz:
 	grep -rE --include='*_test.go' -o '^func Fuzz\w+' . | sed -E 's|/[^/]*:func | |' | while read -r package target; do \
-		go test -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) "$$package" || exit; done
+		go test -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 2s "$$package" || exit; done
 
 # OpenSM is unpacked, never installed: its package would start a subnet manager on a real fabric.
 fabric-tools:
@@ -69,13 +69,17 @@ vm-tools:
 ROOT = $(DESTDIR)$(PREFIX)
 install: build
 	install -D $(BINARY) $(ROOT)/bin/madfs
-	install -D -m644 $(PACKAGING)/madfs.8 $(ROOT)/share/man/man8/madfs.8
 	install -D -m644 $(PACKAGING)/madfs.bash $(ROOT)/share/bash-completion/completions/madfs
 	install -D -m644 -t $(ROOT)/share/doc/madfs README.md CHANGELOG.md LICENSE
 	install -D -m644 -t $(ROOT)/share/doc/madfs/docs docs/*.md docs/map.*
-	install -d $(ROOT)/lib/systemd/system
+	install -d $(ROOT)/lib/systemd/system $(ROOT)/share/man/man8
+	sed 's|/usr/share/doc|$(PREFIX)/share/doc|' $(PACKAGING)/madfs.8 > $(ROOT)/share/man/man8/madfs.8
 	sed 's|/usr/bin/madfs|$(PREFIX)/bin/madfs|' $(PACKAGING)/madfs.service > $(ROOT)/lib/systemd/system/madfs.service
 	$(PACKAGING)/licences > $(ROOT)/share/doc/madfs/THIRD-PARTY
+
+uninstall:
+	rm -rf $(addprefix $(ROOT)/,bin/madfs share/man/man8/madfs.8 share/bash-completion/completions/madfs \
+		share/doc/madfs lib/systemd/system/madfs.service)
 
 DIST ?= dist
 dist:

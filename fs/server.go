@@ -104,10 +104,9 @@ func (s *Server) serve() error {
 		server.Serve()
 		close(s.unmounted)
 	}()
-	if err = server.WaitMount(); err == nil {
-		err = s.mountpoint.noteMounted()
-	}
-	if err != nil {
+	// NewServer has done the handshake. WaitMount would add only a file opened on the
+	// mount, and a server killed while it holds one waits for itself, for ever.
+	if err := s.mountpoint.noteMounted(); err != nil {
 		return errors.Join(err, server.Unmount())
 	}
 	return nil

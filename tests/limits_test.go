@@ -79,10 +79,12 @@ func TestFloodCostsBoundedMemoryAndStallsNobody(t *testing.T) {
 	habit{"flood", `echo 'listen class=0x32 oui=0x001405' > ctl; exec 3< recv 4< ../snoop 5< ../snoop.pcap
 		for i in $(seq 6); do exec {idle}< ../snoop; done
 		far=$MADFS/sim1/1/far; mkdir $far ../near
-		yes 'get 0 lid:1 class=0x32 oui=0x001405 timeout=1us retries=999' | head -n 150 > $far/send
-		statuses < $far/recv > $T/sent &
+		flood() { yes 'get 0 lid:1 class=0x32 oui=0x001405 timeout=1us retries=999' | head -n 150 > $far/send; statuses < $far/recv; }
+		flood > $T/sent &
 		requests 1000 > ../near/send; tally < ../near/recv
 		wait; cat $T/sent
+		# A busy machine loses much at the receive queue, and a snooper holds 65,536 MADs.
+		until test $(sed -n s/^received=//p stats) -gt 70000; do flood > /dev/null; done
 		requests 1000 > ../near/send; tally < ../near/recv
 		echo 'reply r1' > send; echo unlisten > ctl
 		received=$(sed -n s/^received=//p stats)

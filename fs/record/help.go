@@ -10,7 +10,8 @@ import (
 
 const helpText = `madfs: InfiniBand management datagrams as files. In DEVICE/PORT/:
   mkdir me; echo 'get NodeDescription dr:0,1' > me/send; cat me/recv; rmdir me
-  cat info stats snoop fabric/{topology,nodes,links,errors,counters,routes,metrics}
+  Also read: info, stats, fabric/{topology,nodes,links,errors,counters,routes,metrics},
+  and snoop, which follows the traffic until you stop it
 
 send     METHOD ATTRIBUTE [TARGET] [option=value ...] [Field=value ...], one a line
            get PortInfo lid:7 port=3 fields=PortState,rate

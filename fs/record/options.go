@@ -66,6 +66,10 @@ var options = map[string]option{
 	}},
 	"port": {optionPort, func(p *Parser, v string) error {
 		p.line.Select.Given |= mad.SelectPort
+		if strings.EqualFold(v, "all") {
+			p.line.Select.Port = mad.AllPorts
+			return nil
+		}
 		return parseInto(&p.line.Select.Port, v, 8)
 	}},
 	"inport": {optionInPort, func(p *Parser, v string) error {

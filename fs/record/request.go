@@ -144,9 +144,7 @@ func (p *Parser) parseOptions(words []Word, allowed optionSet) error {
 		name, value, isPair := word.pair()
 		if !isPair || strings.Contains(name, ":") {
 			if i > 0 && (p.given&optionTarget != 0 || !strings.Contains(word.Text, ":")) {
-				// The word is not repeated: it may be a key that has lost its name.
-				return fmt.Errorf("word %d is not name=value; write no spaces around =, and quote text that has spaces",
-					len(p.words)-len(words)+i+1)
+				return strayWord(word, len(p.words)-len(words)+i+1)
 			}
 			name, value = "target", word.Text
 		}
@@ -170,6 +168,17 @@ func (p *Parser) parseOptions(words []Word, allowed optionSet) error {
 	return nil
 }
 
+// strayWord does not repeat the word: it may be a key that has lost its name.
+func strayWord(word Word, position int) error {
+	advice := "write no spaces around =, and quote text that has spaces, inside any quotes for the shell"
+	if _, err := mad.ParseNumber(word.Text, 8); err == nil {
+		advice = "write a port as port=3"
+	}
+	return fmt.Errorf("word %d is not name=value; %s", position, advice)
+}
+
+var targetKinds = []string{"lid", "dr", "guid", "name", "gid"}
+
 func (p *Parser) parseFields() error {
 	r := &p.line.Request
 	for _, word := range p.values {
@@ -181,6 +190,8 @@ func (p *Parser) parseFields() error {
 		switch {
 		case name == "":
 			return errors.New("a word starts with =; write no spaces around =")
+		case field == nil && slices.Contains(targetKinds, strings.ToLower(name)):
+			return fmt.Errorf("a target has a colon: write %s: in place of %[1]s=", strings.ToLower(name))
 		case field == nil:
 			return unknownField("option or field", name, r.Attr, optionNames())
 		case p.given&optionData != 0:

@@ -64,6 +64,12 @@ func TestSpellingsAgree(t *testing.T) {
 	}
 }
 
+func TestAllPortsHasAName(t *testing.T) {
+	if port := mustParse(t, "get PortCounters 7 port=ALL").Select.Port; port != 255 {
+		t.Errorf("the port is %d", port)
+	}
+}
+
 func TestKnownAttributeKeepsItsSafeguardsUnderItsNumber(t *testing.T) {
 	if line := mustParse(t, "set 0x15 lid:7 class=0x81"); line.Attr != mad.PortInfo {
 		t.Errorf("the attribute is %v", line.Attr)
@@ -77,7 +83,10 @@ var badLines = map[string]string{
 	"get":                                "needs an attribute",
 	"get NodeInof":                       "did you mean NodeInfo?",
 	"get pi lid:0":                       "not a LID",
-	"get pi 7 3":                         "word 4 is not name=value",
+	"get pi 7 3":                         "word 4 is not name=value; write a port as port=3",
+	"get nd LID=7":                       "write lid: in place of lid=",
+	"get nd 0x0002c90300020020":          "needs guid:",
+	"set pi 7 port=3 PortState=Disabled": "a value of PortPhysicalState",
 	"get pi 7 port = 3":                  "no spaces around =",
 	"get pi 7 lid:8":                     "word 4",
 	"get pi 7 port=256":                  "from 0 to 255",

@@ -186,7 +186,7 @@ func (s *Session) serveLookups(ctx context.Context) {
 func (o *operation) isFinished() bool { return o.stage == stageFinished }
 
 func (o mapLookup) notFound(mapTrouble error) {
-	reason := "no node has that name"
+	reason := "no node has that name, whole and in that letter case; fabric/nodes lists the names"
 	if o.target.kind == ByGUID {
 		reason = "no node or port has that GUID"
 	}

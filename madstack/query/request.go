@@ -78,7 +78,15 @@ func (r *Request) Put(field *mad.Field, value string) error {
 		return fmt.Errorf("%s is given twice", field.Name)
 	}
 	r.Named = append(r.Named, field)
-	return field.Parse(value, r.Data)
+	err := field.Parse(value, r.Data)
+	if _, notNumber := mad.ParseNumber(value, 64); err != nil && notNumber != nil && field.Kind == mad.KindEnum {
+		for _, other := range r.Attr.Fields {
+			if other.Kind == mad.KindEnum && other.Writable && other.Parse(value, nil) == nil {
+				return fmt.Errorf("%w; that is a value of %s", err, other.Name)
+			}
+		}
+	}
+	return err
 }
 
 func (r *Request) method() mad.Method {
@@ -205,6 +213,8 @@ func (r *Request) encodeKnown(m mad.MAD) error {
 		return r.checkChange(m)
 	case attr == mad.PathRecord && m.ComponentMask()&pathEnds == 0:
 		return errors.New("a PathRecord query needs SLID=, DLID=, SGID= or DGID=: all pairs would swamp the SM")
+	case method == mad.MethodGet && len(r.Named) > 0 && r.Named[0] == portInfoLID:
+		return errors.New("get PortInfo takes no values; a target has a colon, as in lid:7")
 	case method == mad.MethodGet && len(r.Named) > 0 && attr.SetStyle != mad.SetByComponents:
 		return fmt.Errorf("get %s takes no values; choose fields with fields=%s, or change them with set",
 			attr.Name, r.Named[0].Name)

@@ -22,6 +22,8 @@ func TestSetRefusesWhatItCannotDoSafely(t *testing.T) {
 			"set PortCounters lid:8 port=1":                      "name the counters",
 			"set PortCounters lid:8 port=1 CounterSelect=0":      "name the counters",
 			"set PortCounters lid:8 port=1 SymbolErrorCounter=5": "only be cleared",
+			"get PortInfo LID=8":                                 "as in lid:7",
+			"set PortInfo lid:8 port=255 HOQLife=1":              "254",
 			"get PortInfo lid:8 HOQLife=1":                       "takes no values",
 		} {
 			r.refuses(parse(t, line), words)

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"math"
 	"strconv"
 	"strings"
 
@@ -87,7 +88,9 @@ func ParseTarget(text string) (Target, error) {
 	switch strings.ToLower(kind) {
 	case "lid":
 		lid, err := mad.ParseNumber(value, 16)
-		if err != nil && !prefixed {
+		if guid, guidErr := mad.ParseGUID(value); err != nil && !prefixed && guidErr == nil && guid > math.MaxUint32 {
+			return Target{}, errors.New("a GUID as a target needs guid: before it")
+		} else if err != nil && !prefixed {
 			break
 		} else if err != nil || !mad.LID(lid).IsUnicast() {
 			return Target{}, fmt.Errorf("%q is not a LID from 1 to %d (the local port is dr:0)", value, mad.MaxUnicastLID)

@@ -102,6 +102,12 @@ func TestInstalled(t *testing.T) {
 		}
 	})
 
+	t.Run("uninstall", func(t *testing.T) {
+		if left := run(t, clone, "make -s uninstall PREFIX="+prefix+"; find "+prefix+" -type f"); left != "" {
+			t.Errorf("it left:\n%s", left)
+		}
+	})
+
 	t.Run("library", func(t *testing.T) {
 		page := run(t, clone, "cat docs/library.md")
 		blocks := regexp.MustCompile("(?s)```(?:sh|go|text)\n(.*?)```").FindAllStringSubmatch(page, -1)

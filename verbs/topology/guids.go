@@ -102,6 +102,9 @@ func (r *reader) indexPorts() (map[mad.GUID]*Port, error) {
 // findOrigin returns the port that the file's heading names, or nil. A port with no
 // cable has no line of its own, and so gets its GUID here.
 func (r *reader) findOrigin(ports map[mad.GUID]*Port) *Port {
+	if r.originNode == 0 { // no heading, which must not pick a node whose GUID is 0
+		return nil
+	}
 	node := r.byGUID[r.originNode]
 	if node == nil {
 		return nil

@@ -247,6 +247,7 @@ func TestRealFilesAreWrittenBackByteForByte(t *testing.T) {
 
 func FuzzRead(f *testing.F) {
 	f.Add(sample)
+	f.Add(`Switch 1 "S-0000000000000000"`)
 	f.Add("width=3\nswitchguid+2\nSwitch 2 \"s\" # x lid 1\n[1] \"h\"[1] e=1 # lid 0 ?????\nHca 1 \"h\"\n")
 	f.Fuzz(func(t *testing.T, text string) {
 		fabric, err := topology.Read(strings.NewReader(text))
