@@ -43,7 +43,7 @@ cross:
 
 # TOPOLOGY is a file, or 19, 702 or 10404 for a fat tree. ONLY selects cases by name.
 bench: fabric-tools
-	go run ./tests/bench $(if $(TOPOLOGY),-topology '$(TOPOLOGY)') $(if $(ONLY),-only '$(ONLY)')
+	go run ./tests/bench $(if $(TOPOLOGY),-topology '$(TOPOLOGY)') -only '$(value ONLY)'
 
 bench-vm: vm-tools
 	go test -tags vm -count=1 -v -run Speed ./tests/vm/ -speed 20000

@@ -11,7 +11,8 @@ import (
 type entry struct {
 	query.Result
 	cost    int32
-	dropped int32 // not 0: the entry is an overrun, and has no Result
+	dropped int32          // not 0: the entry is an overrun, and has no Result
+	packet  [mad.Size]byte // holds the MAD, unless that is longer
 }
 
 // spareEntries spares a batch that is being read half of its garbage.
@@ -20,17 +21,16 @@ var spareEntries = sync.Pool{New: func() any { return new(entry) }}
 // newEntry copies a result.
 func newEntry(result *query.Result, cost int) *entry {
 	e := spareEntries.Get().(*entry)
-	packet := append(e.MAD[:0], result.MAD...)
-	*e = entry{Result: *result, cost: int32(cost)}
-	if e.MAD = packet; result.MAD == nil {
-		e.MAD = nil
+	e.Result, e.cost, e.dropped = *result, int32(cost), 0
+	if e.MAD != nil {
+		e.MAD = append(e.packet[:0], e.MAD...)
 	}
 	return e
 }
 
 // recycle is for an entry that has been read. Other readers may still hold a table's rows.
 func (e *entry) recycle() {
-	if !e.Table && cap(e.MAD) == mad.Size {
+	if !e.Table && len(e.MAD) <= mad.Size {
 		spareEntries.Put(e)
 	}
 }

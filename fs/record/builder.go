@@ -150,6 +150,8 @@ func (b *Builder) elements(count int, appendElement func(i int)) {
 func (b *Builder) field(f *mad.Field, payload []byte) {
 	b.key(f.Name)
 	switch {
+	case f.Kind == mad.KindDecimal && f.Count == 0:
+		b.Buf = mad.AppendDecimal(b.Buf, f.Get(payload))
 	case f.Kind == mad.KindText:
 		b.Buf = appendQuoted(b.Buf, string(f.Text(payload)), b.Format)
 	case b.Format == Text:

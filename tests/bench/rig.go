@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"syscall"
@@ -167,6 +168,8 @@ func timed(command *exec.Cmd) (time.Duration, []byte, error) {
 	defer out.Close()
 	var stderr bytes.Buffer
 	command.Stdout, command.Stderr = out, &stderr
+	// The garbage from checking the last output must not be collected on this one's time.
+	debug.FreeOSMemory()
 	started := time.Now()
 	err = command.Run()
 	elapsed := time.Since(started)

@@ -9,9 +9,6 @@ import (
 // What it appends has no spaces, means nothing to a shell, and is read back by
 // [Field.Parse]. Text needs quoting, so here it comes out as hex digits: use [Field.Text].
 func (f *Field) AppendValue(dst, payload []byte) []byte {
-	if f.Kind == KindDecimal && f.Count == 0 {
-		return appendDecimal(dst, f.Get(payload))
-	}
 	dst = f.AppendElement(dst, payload, 0)
 	for i := 1; i < f.Count; i++ {
 		dst = f.AppendElement(append(dst, ','), payload, i)
@@ -23,7 +20,7 @@ func (f *Field) AppendValue(dst, payload []byte) []byte {
 func (f *Field) AppendElement(dst, payload []byte, i int) []byte {
 	switch f.Kind {
 	case KindDecimal:
-		return appendDecimal(dst, f.At(payload, i))
+		return AppendDecimal(dst, f.At(payload, i))
 	case KindHex, KindGUID:
 		return appendHex(dst, f.At(payload, i), f.Bits)
 	case KindEnum:
@@ -31,7 +28,7 @@ func (f *Field) AppendElement(dst, payload []byte, i int) []byte {
 		if names := f.enum.names; value < uint64(len(names)) && names[value] != "" {
 			return append(dst, names[value]...)
 		}
-		return appendDecimal(dst, value)
+		return AppendDecimal(dst, value)
 	case KindGID:
 		var g GID
 		copy(g[:], f.Bytes(payload))
@@ -46,7 +43,8 @@ func (f *Field) AppendElement(dst, payload []byte, i int) []byte {
 	}
 }
 
-func appendDecimal(dst []byte, value uint64) []byte {
+// AppendDecimal appends a number in base 10.
+func AppendDecimal(dst []byte, value uint64) []byte {
 	if value < 10 { // most counters and flags
 		return append(dst, '0'+byte(value))
 	}

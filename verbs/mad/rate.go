@@ -112,7 +112,7 @@ func (r Rate) AppendTo(dst []byte) []byte {
 	if r.BitsPerSecond() == 0 {
 		return append(dst, speeds[0].name...)
 	}
-	return append(append(appendDecimal(dst, uint64(r.Width)), 'x'), r.Speed.String()...)
+	return append(append(AppendDecimal(dst, uint64(r.Width)), 'x'), r.Speed.String()...)
 }
 
 func (r Rate) String() string { return string(r.AppendTo(nil)) }
