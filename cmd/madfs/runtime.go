@@ -11,7 +11,7 @@ import (
 // leastProcs is for a server confined to a core or two. Each FUSE reader keeps a
 // processor while it blocks, and with none spare, other work waits for the runtime to
 // notice and take one back.
-const leastProcs = 4
+const leastProcs = 3
 
 // gcPercent spares a batch half of its collections.
 const gcPercent = 200
