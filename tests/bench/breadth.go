@@ -24,7 +24,7 @@ func (r *rig) breadth() []contest {
 	some := r.nodes[:min(len(r.nodes), 500)]
 	records := batch(list("records", "get NodeRecord LID=LID#", some), "recv")
 	snooping := "cat snoop > $SCRATCH/snooped & snooper=$!; cat " + counters + " > me/send & cat me/recv; kill $snooper"
-	allCounters := r.peer(r.slow, "ibqueryerrors", "--counters")
+	allCounters := r.peer(r.slow, "ibqueryerrors", skipSL, "--counters")
 	theirPorts := matches(`GUID 0x\w+ port (\d+): `)
 
 	return []contest{

@@ -19,6 +19,9 @@ var (
 	theirErrors   = matches(`port (\d+): .*\[SymbolErrorCounter == (\d+)`)
 )
 
+// skipSL spares ibqueryerrors one query, for a table that ibsim cuts short, and on which it can crash.
+const skipSL = "--skip-sl"
+
 var switchGUID = regexp.MustCompile(`guid (0x\w+)`)
 
 // routeEntries gives one fact for each switch: its GUID and its entries.
@@ -63,10 +66,10 @@ func (r *rig) targets() []contest {
 			"discovery, wire, peer at -o 4", 0, mounted(r.slow, "cat fabric/topology"),
 			r.peer(r.slow, "ibnetdiscover", "-o", "4"), topologyLines, nil,
 		},
-		{"error sweep, wire", 3, mounted(r.slow, "cat fabric/errors"), r.peer(r.slow, "ibqueryerrors"), ourErrors, theirErrors},
+		{"error sweep, wire", 3, mounted(r.slow, "cat fabric/errors"), r.peer(r.slow, "ibqueryerrors", skipSL), ourErrors, theirErrors},
 		{
 			"error sweep, wire, dead nodes", 15, mounted(r.lossy, "cat fabric/errors", "--timeout=200ms"),
-			r.peer(r.lossy, "ibqueryerrors", "-t", "200"), ourErrors, theirErrors,
+			r.peer(r.lossy, "ibqueryerrors", skipSL, "-t", "200"), ourErrors, theirErrors,
 		},
 		{"forwarding tables, wire", 3, mounted(r.slow, "cat fabric/routes"), r.peer(r.slow, "dump_fts", "-n"), routeEntries, nil},
 	}
