@@ -46,7 +46,7 @@ bench: fabric-tools
 	go run ./tests/bench $(if $(TOPOLOGY),-topology '$(TOPOLOGY)') -only '$(value ONLY)'
 
 bench-vm: vm-tools
-	go test -tags vm -count=1 -v -run Speed ./tests/vm/ -speed 20000
+	go test -tags vm -count=1 -v -run Speed ./tests/vm/ -speed 5000
 
 soak:
 	@./bootstrap fuse3

@@ -89,6 +89,7 @@ func startPeer(t *testing.T, mode string, class int) *lines {
 	})
 	output := readLines(t, out)
 	output.expect("ready")
+	output.pid = peer.Process.Pid
 	return output
 }
 
@@ -102,10 +103,11 @@ func askPeer(class, count, window, size int, gids ...string) *exec.Cmd {
 type lines struct {
 	t    *testing.T
 	read chan string
+	pid  int // of the writer, if that is peer
 }
 
 func readLines(t *testing.T, from io.Reader) *lines {
-	l := &lines{t, make(chan string, 1024)}
+	l := &lines{t: t, read: make(chan string, 1024)}
 	go func() {
 		defer close(l.read)
 		scanner := bufio.NewScanner(from)

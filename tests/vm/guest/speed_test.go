@@ -11,6 +11,8 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"madfs/verbs/mad"
 )
 
@@ -53,9 +55,18 @@ func checkAnswered(t *testing.T) {
 // guest's, so they count instructions, and include the kernel's and the server's.
 func TestSpeed(t *testing.T) {
 	plug(t)
-	servePeer(t, int(mad.ClassPerf))
+	server := servePeer(t, int(mad.ClassPerf)).pid
 	var report strings.Builder
-	for _, window := range []int{64, 4} {
+	// A server that waits its turn for the one CPU answers in a trickle, as a slow fabric
+	// would. One that goes first answers as fast as it is asked.
+	trickle, prompt := unix.SchedAttr{Policy: unix.SCHED_NORMAL}, unix.SchedAttr{Policy: unix.SCHED_FIFO, Priority: 1}
+	for _, c := range []struct {
+		answers    string
+		scheduling unix.SchedAttr
+		window     int
+	}{{"trickling", trickle, 64}, {"prompt", prompt, 64}, {"prompt", prompt, 4}} {
+		check(t, unix.SchedSetAttr(server, &c.scheduling, 0))
+		window := c.window
 		var ours, theirs time.Duration
 		t.Run(fmt.Sprint("Time", window), func(t *testing.T) {
 			ours, theirs = timeOf(t, throughMount, window), timeOf(t, throughLibibumad, window)
@@ -63,8 +74,8 @@ func TestSpeed(t *testing.T) {
 		if t.Failed() {
 			return
 		}
-		fmt.Fprintf(&report, "%d PortCounters, window %d: madfs %.3fs, libibumad %.3fs, ratio %.2fx\n",
-			*requests, window, ours.Seconds(), theirs.Seconds(), theirs.Seconds()/ours.Seconds())
+		fmt.Fprintf(&report, "%d PortCounters, %s answers, window %d: madfs %.3fs, libibumad %.3fs, ratio %.2fx\n",
+			*requests, c.answers, window, ours.Seconds(), theirs.Seconds(), theirs.Seconds()/ours.Seconds())
 		// Counting slows each call, so it has rounds of its own.
 		for i, ready := range []contender{throughMount, throughLibibumad} {
 			name := []string{"madfs", "libibumad"}[i]
