@@ -59,7 +59,10 @@ func (r *receiver) Read(ctx context.Context, dest []byte, _ int64) (fuse.ReadRes
 	mailbox := &r.agent.mailbox
 	room, batch := roomIn(dest)
 	if batch && r.reader.mayWait && mailbox.isTrickling() {
-		time.Sleep(gathering)
+		// As in borrow, a reader that is dying must not be handed records.
+		if time.Sleep(gathering); ctx.Err() != nil {
+			return nil, syscall.EINTR
+		}
 	}
 	for len(r.rest) == 0 {
 		next, err := mailbox.borrow(ctx, &r.reader)
