@@ -79,7 +79,10 @@ func (r *Request) Put(field *mad.Field, value string) error {
 	}
 	r.Named = append(r.Named, field)
 	err := field.Parse(value, r.Data)
-	if _, notNumber := mad.ParseNumber(value, 64); err != nil && notNumber != nil && field.Kind == mad.KindEnum {
+	if err == nil || field.Kind != mad.KindEnum {
+		return err
+	}
+	if _, notNumber := mad.ParseNumber(value, 64); notNumber != nil {
 		for _, other := range r.Attr.Fields {
 			if other.Kind == mad.KindEnum && other.Writable && other.Parse(value, nil) == nil {
 				return fmt.Errorf("%w; that is a value of %s", err, other.Name)

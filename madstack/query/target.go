@@ -88,9 +88,10 @@ func ParseTarget(text string) (Target, error) {
 	switch strings.ToLower(kind) {
 	case "lid":
 		lid, err := mad.ParseNumber(value, 16)
-		if guid, guidErr := mad.ParseGUID(value); err != nil && !prefixed && guidErr == nil && guid > math.MaxUint32 {
-			return Target{}, errors.New("a GUID as a target needs guid: before it")
-		} else if err != nil && !prefixed {
+		if err != nil && !prefixed {
+			if guid, err := mad.ParseGUID(value); err == nil && guid > math.MaxUint32 {
+				return Target{}, errors.New("a GUID as a target needs guid: before it")
+			}
 			break
 		} else if err != nil || !mad.LID(lid).IsUnicast() {
 			return Target{}, fmt.Errorf("%q is not a LID from 1 to %d (the local port is dr:0)", value, mad.MaxUnicastLID)
