@@ -32,7 +32,7 @@ func (p *Port) post(flights []*flight) {
 		if f.state != flightReady {
 			continue
 		}
-		if p.queues != nil && isZeroHop(f.wire) {
+		if p.queues != nil && f.wire.ZeroHop() {
 			p.locals = append(p.locals, f)
 		} else if err := p.ensureSendable(f.qp()); err != nil {
 			p.refused(f, err)
@@ -78,10 +78,6 @@ func (p *Port) posted(f *flight) {
 	}
 	p.queuePair(f.qp()).sendsPosted++
 	p.schedule(f)
-}
-
-func isZeroHop(m mad.MAD) bool {
-	return m.Class() == mad.ClassSubnDirected && m.HopCount() == 0 && m.PurelyDirected()
 }
 
 // postLocal offers a zero-hop SMP to the device, which never puts it on the wire (rule 8).

@@ -94,6 +94,11 @@ func (m MAD) PurelyDirected() bool {
 		LID(binary.BigEndian.Uint16(m[offsetDrDLID:])) == PermissiveLID
 }
 
+// ZeroHop reports whether m is a directed SMP that never leaves the local port.
+func (m MAD) ZeroHop() bool {
+	return m.Class() == ClassSubnDirected && m.HopCount() == 0 && m.PurelyDirected()
+}
+
 // InitialPath returns a full-sized directed SMP's outbound ports; hop 1 is at index 1.
 func (m MAD) InitialPath() []byte { return m[offsetInitialPath:offsetReturnPath] }
 

@@ -36,8 +36,7 @@ func keyOf(m mad.MAD) requestKey { return requestKey(m.Class())<<32 | requestKey
 // isHeld reports whether the kernel keeps s until its response or timeout. It
 // keeps no SMP for the local node, which it handles within the write.
 func isHeld(s *verbs.Send) bool {
-	local := s.MAD.Class() == mad.ClassSubnDirected && s.MAD.HopCount() == 0 && s.MAD.PurelyDirected()
-	return s.Timeout > 0 && !s.MAD.IsResponse() && !local
+	return s.Timeout > 0 && !s.MAD.IsResponse() && !s.MAD.ZeroHop()
 }
 
 // add notes sends about to be written, and marks in reposts those held already.
